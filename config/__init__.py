@@ -1,0 +1,1 @@
+"""Hydra and style configuration files."""

@@ -1,0 +1,1 @@
+"""A multi-head diffusion planner for nuPlan."""

@@ -1,0 +1,1 @@
+"""Networks, diffusion schedule, samplers and checkpoints."""

@@ -1,0 +1,1 @@
+"""Kernels that interpret an observation and judge plans against it."""

@@ -1,0 +1,1 @@
+"""Readers of nuPlan's logs and maps, and the cache."""
