@@ -1,0 +1,109 @@
+"""Episodes in compact files that need neither SQLite nor a map projection.
+
+A cache is a folder of `.npz` files: `maps/NAME.npz`, and `episodes/LOG.TOKEN.npz` for each scenario.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from ..episode import Episode
+from ..road_map import RoadMap
+from .atomic import atomic_write
+
+FORMAT_VERSION = 1
+_GEOMETRY_FIELDS = ("centrelines", "lane_polygons", "stop_lines", "block_polygons", "intersections", "areas")
+
+
+def _write(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        np.savez_compressed(file, format_version=FORMAT_VERSION, **arrays)
+
+
+def _read(path: Path, kind: type) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+        version = int(arrays.pop("format_version"))
+    except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
+        raise ValueError(f"{path} is not a whole cache file") from None
+    if version != FORMAT_VERSION or not arrays.keys() >= _fields(kind):
+        raise ValueError(f"{path} is not a {kind.__name__} of cache format {FORMAT_VERSION}; it has format {version}")
+    return {name: array.item() if array.ndim == 0 else array for name, array in arrays.items()}
+
+
+def _fields(kind: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(kind)}
+
+
+def _differences(boxes: np.ndarray) -> np.ndarray:
+    """Each column's change of bits from frame to frame, in byte planes: lossless, and it compresses well."""
+    bits = boxes.transpose(2, 1, 0).copy().view(np.int32)
+    return np.moveaxis(np.diff(bits, prepend=np.int32(0))[..., None].view(np.uint8), -1, 0).copy()
+
+
+def _from_differences(planes: np.ndarray) -> np.ndarray:
+    changes = np.moveaxis(planes, 0, -1).copy().view(np.int32)[..., 0]
+    return np.cumsum(changes, axis=-1, dtype=np.int32).view(np.float32).transpose(2, 1, 0).copy()
+
+
+def episode_path(cache: Path, log_name: str, token: str) -> Path:
+    return cache / "episodes" / f"{log_name}.{token}.npz"
+
+
+def write_episode(cache: Path, episode: Episode) -> None:
+    """Writes the episode, and its map if that is new to the cache."""
+    road_map = episode.road_map
+    map_path = cache / "maps" / f"{road_map.name}.npz"
+    if not map_path.exists():
+        arrays = {name: getattr(road_map, name) for name in sorted(_fields(RoadMap))}
+        for name in _GEOMETRY_FIELDS:
+            blobs = shapely.to_wkb(arrays[name])
+            arrays[name] = np.frombuffer(b"".join(blobs), np.uint8)
+            arrays[f"{name}_bounds"] = np.cumsum([0] + [len(blob) for blob in blobs])
+        _write(map_path, arrays)
+    arrays = {name: getattr(episode, name) for name in sorted(_fields(Episode))}
+    arrays.update(road_map=road_map.name, boxes=_differences(episode.boxes))
+    _write(episode_path(cache, episode.log_name, episode.token), arrays)
+
+
+class Cache:
+    """A sequence of episodes, read on demand."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder)
+        self.paths = sorted(self.folder.glob("episodes/*.npz"))
+        if not self.paths:
+            raise FileNotFoundError(f"{self.folder} is not a cache: it has no episodes/*.npz")
+        self._maps: dict[str, RoadMap] = {}
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Episode:
+        arrays = _read(self.paths[index], Episode)
+        arrays.update(
+            road_map=self._road_map(arrays["road_map"]),
+            route=tuple(arrays["route"].tolist()),
+            boxes=_from_differences(arrays["boxes"]),
+        )
+        return Episode(**arrays)
+
+    def episodes(self) -> list[Episode]:
+        return [self[index] for index in range(len(self))]
+
+    def _road_map(self, name: str) -> RoadMap:
+        if name not in self._maps:
+            arrays = _read(self.folder / "maps" / f"{name}.npz", RoadMap)
+            for field in _GEOMETRY_FIELDS:
+                data, bounds = arrays[field].tobytes(), arrays.pop(f"{field}_bounds")
+                arrays[field] = shapely.from_wkb(np.array([data[a:b] for a, b in zip(bounds, bounds[1:])], object))
+            self._maps[name] = RoadMap(**arrays)
+        return self._maps[name]

@@ -1,0 +1,152 @@
+"""Reads scenarios from a nuPlan log database."""
+
+from __future__ import annotations
+
+import sqlite3
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..columns import BOX, COLOUR, EGO, HISTORY_FRAMES, KIND
+from ..episode import Episode, assign_slots
+from ..road_map import RoadMap
+from .database import open_database
+
+UNTAGGED = "unknown"
+_FRAME_STRIDE = 2  # logs run at 20 Hz and scenarios at 10 Hz
+_TAGGED_WINDOW = (-3_000_000, 12_000_000)  # microseconds around the scenario's own frame
+_UNTAGGED_WINDOW = (0, 20_000_000)
+
+
+class ScenarioKey(NamedTuple):
+    log: Path
+    token: str
+    timestamp: int
+    scenario_type: str
+    map_name: str
+    has_goal: bool = True
+
+
+class Frames(NamedTuple):
+    """Logged frames in the map's projected frame, in float64."""
+
+    times: np.ndarray
+    egos: np.ndarray  # [frames, EGO]
+    box_frames: np.ndarray
+    boxes: np.ndarray  # [rows, BOX]
+    lights: list[list[tuple[int, int]]]  # for each frame, connector ids and colours
+
+
+def list_scenarios(log: Path, types: list[str] | None = None, tagged_only: bool = False) -> list[ScenarioKey]:
+    """The frames that the devkit lists as scenarios: all but those in a log's first two and last two scenes."""
+    wanted = "" if types is None else f"AND tag.type IN ({', '.join('?' * len(types))})"
+    with open_database(log, "log") as database:
+        rows = database.execute(
+            f"""
+            SELECT frame.token, frame.timestamp, MAX(tag.type), (SELECT map_version FROM log), goal.token NOT NULL
+            FROM lidar_pc frame
+            {"" if tagged_only else "LEFT"} JOIN scenario_tag tag ON tag.lidar_pc_token = frame.token
+            JOIN scene ON scene.token = frame.scene_token
+            LEFT JOIN ego_pose goal ON goal.token = scene.goal_ego_pose_token
+            WHERE scene.token IN (
+                SELECT token FROM scene ORDER BY name LIMIT MAX((SELECT COUNT(*) FROM scene) - 4, 0) OFFSET 2
+            ) {wanted}
+            GROUP BY frame.token ORDER BY frame.timestamp
+            """,
+            types or [],
+        ).fetchall()
+    return [
+        ScenarioKey(log, token.hex(), time, tag or UNTAGGED, name, bool(goal)) for token, time, tag, name, goal in rows
+    ]
+
+
+def read_frames(database: sqlite3.Connection, tokens: list[bytes]) -> Frames:
+    kinds = {
+        track: (getattr(KIND, name, KIND.generic_object), number)
+        for number, (track, name) in enumerate(
+            database.execute("SELECT track.token, name FROM track JOIN category ON category.token = category_token")
+        )
+    }
+    poses, boxes, counts, lights = [], [], [], []
+    for token in tokens:
+        poses += database.execute(
+            "SELECT frame.timestamp, x, y, qw, qx, qy, qz, vx, vy, acceleration_x, acceleration_y "
+            "FROM lidar_pc frame JOIN ego_pose ON ego_pose.token = ego_pose_token WHERE frame.token = ?",
+            (token,),
+        )
+        rows = database.execute(
+            "SELECT track_token, 1, x, y, yaw, vx, vy, length, width FROM lidar_box WHERE lidar_pc_token = ?", (token,)
+        )
+        before = len(boxes)
+        boxes += [row[1:] + kinds[row[0]] for row in rows if row[0] in kinds]
+        counts.append(len(boxes) - before)
+    if len(poses) != len(tokens):
+        raise sqlite3.DataError("a frame has no ego pose")
+    # nuPlan does not index this table, so it is read in one pass.
+    by_frame: dict[bytes, list[tuple[int, int]]] = {token: [] for token in tokens}
+    for token, lane, status in database.execute(
+        "SELECT lidar_pc_token, lane_connector_id, status FROM traffic_light_status"
+    ):
+        if token in by_frame:
+            by_frame[token].append((int(lane), getattr(COLOUR, status, COLOUR.unknown)))
+    lights = list(by_frame.values())
+
+    x, y, qw, qx, qy, qz, vx, vy, ax, ay = np.array([pose[1:] for pose in poses], np.float64).T
+    egos = np.zeros((len(poses), len(EGO)))
+    heading = np.arctan2(2 * (qw * qz - qx * qy), qw**2 + qx**2 - qy**2 - qz**2)  # pyquaternion's yaw
+    columns = [EGO.x, EGO.y, EGO.heading, EGO.speed, EGO.side_speed, EGO.acceleration, EGO.side_acceleration]
+    egos[:, columns] = np.column_stack([x, y, heading, vx, vy, ax, ay])
+    table = np.array(boxes, np.float64).reshape(-1, len(BOX))
+    table[table[:, BOX.kind] > KIND.bicycle, BOX.vx : BOX.vy + 1] = 0
+    times = np.array([pose[0] for pose in poses], np.int64)
+    return Frames(times, egos, np.repeat(np.arange(len(tokens)), counts), table, lights)
+
+
+def localise_boxes(boxes: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Float64 map-frame rows as the engine holds them. An unknown velocity is 0, and an unknown pose no box."""
+    boxes = boxes.copy()
+    boxes[:, [BOX.x, BOX.y]] -= origin
+    boxes[:, BOX.present] = np.isfinite(boxes[:, [BOX.x, BOX.y, BOX.heading, BOX.length, BOX.width]]).all(axis=1)
+    return np.nan_to_num(boxes, posinf=0, neginf=0).astype(np.float32)
+
+
+def localise_lights(lights: list[tuple[int, int]], road_map: RoadMap) -> np.ndarray:
+    """[rows, LIGHT] for the connectors that the map knows, red first so that it wins over a conflicting row."""
+    rows = [(road_map.lane_index[lane], colour) for lane, colour in lights if lane in road_map.lane_index]
+    return np.array(sorted(rows, key=lambda row: -row[1]), np.int32).reshape(-1, 2)
+
+
+def read_episode(key: ScenarioKey, road_map: RoadMap) -> Episode:
+    begin, end = (
+        key.timestamp + offset for offset in (_UNTAGGED_WINDOW if key.scenario_type == UNTAGGED else _TAGGED_WINDOW)
+    )
+    with open_database(key.log, "log") as database:
+        rows = database.execute(
+            "SELECT token, timestamp FROM lidar_pc WHERE timestamp <= ? ORDER BY timestamp", (end,)
+        ).fetchall()
+        first = sum(timestamp < begin for _, timestamp in rows)
+        start = min(first // _FRAME_STRIDE, HISTORY_FRAMES - 1)
+        frames = read_frames(database, [token for token, _ in rows[first - start * _FRAME_STRIDE :: _FRAME_STRIDE]])
+        (route,) = database.execute(
+            "SELECT roadblock_ids FROM scene JOIN lidar_pc ON scene_token = scene.token WHERE lidar_pc.token = ?",
+            (bytes.fromhex(key.token),),
+        ).fetchone()
+    if len(frames.times) - start < 3 or not np.isfinite(frames.egos).all() or (np.diff(frames.times) <= 0).any():
+        raise ValueError(f"scenario {key.token} of {key.log} is too short, or has a broken ego pose or timestamp")
+    frames.egos[:, [EGO.x, EGO.y]] -= road_map.origin
+    frames.boxes[:, BOX.track] = np.unique(frames.boxes[:, BOX.track], return_inverse=True)[1]
+    lights = [localise_lights(lights, road_map) for lights in frames.lights]
+    return Episode(
+        log_name=key.log.stem,
+        token=key.token,
+        scenario_type=key.scenario_type,
+        road_map=road_map,
+        route=tuple(str(route).split(" ")),
+        start=start,
+        times=frames.times,
+        expert=frames.egos,
+        boxes=assign_slots(frames.box_frames, localise_boxes(frames.boxes, road_map.origin), len(frames.times), start),
+        lights=np.concatenate(lights),
+        light_bounds=np.cumsum([0] + [len(rows) for rows in lights]),
+    )

@@ -1,0 +1,123 @@
+"""Reads the vector layers of a nuPlan GeoPackage, without GDAL."""
+
+from __future__ import annotations
+
+import functools
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+import shapely
+
+from ..road_map import RoadMap
+from .database import open_database
+
+_ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the flag in a GeoPackage geometry header
+_AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
+
+
+class _Layers:
+    """Reads layers into the map's projected frame, less an origin near its lanes."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        found = database.execute("SELECT value FROM meta WHERE key = 'projectedCoordSystem'").fetchone()
+        if found is None:
+            raise sqlite3.DataError("its meta table names no projectedCoordSystem")
+        self._projection = found[0]
+        self.origin = np.zeros(2)
+        lanes = self.read("lanes_polygons")[0]
+        if not len(lanes):
+            raise sqlite3.DataError("it has no lanes")
+        self.origin = shapely.total_bounds(lanes).reshape(2, 2).mean(axis=0).round()
+
+    def read(self, layer: str, *columns: str) -> list[Any]:
+        """The geometries, then a list for each column, in the table's order."""
+        found = self._database.execute(
+            "SELECT column_name, organization || ':' || organization_coordsys_id "
+            "FROM gpkg_geometry_columns JOIN gpkg_spatial_ref_sys USING (srs_id) WHERE table_name = ?",
+            (layer,),
+        ).fetchone()
+        if found is None:
+            raise sqlite3.DataError(f"it has no layer {layer}")
+        selection = ", ".join([f'"{found[0]}"', *columns])
+        rows = self._database.execute(
+            f'SELECT {selection} FROM {layer} WHERE "{found[0]}" NOT NULL ORDER BY rowid'
+        ).fetchall()
+        blobs = np.array([row[0][8 + _ENVELOPE_BYTES[row[0][3] >> 1 & 7] :] for row in rows], object)
+        transformer = _transformer(found[1], self._projection)
+
+        def to_local(xy: np.ndarray) -> np.ndarray:
+            return np.column_stack(transformer.transform(xy[:, 0], xy[:, 1])) - self.origin
+
+        geometries = shapely.transform(shapely.from_wkb(blobs), to_local)
+        return [geometries, *([row[i + 1] for row in rows] for i in range(len(columns)))]
+
+
+@functools.cache
+def _transformer(source: str, target: str) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def _by_id(geometries: np.ndarray, ids: list[Any]) -> dict[int, Any]:
+    return {int(float(key)): geometry for key, geometry in zip(ids, geometries) if key is not None}
+
+
+def _stop_line(listed: str | None, stop_polygons: dict[int, Any], centreline: shapely.LineString) -> shapely.Polygon:
+    """Of a connector's listed stop lines, one that it crosses, or else the nearest to its start."""
+    lines = [stop_polygons[int(key)] for key in (listed or "").replace(",", " ").split()]
+    start = shapely.get_point(centreline, 0)
+    return min(
+        lines, key=lambda line: (not line.intersects(centreline), line.distance(start)), default=shapely.Polygon()
+    )
+
+
+def read_map(path: Path, name: str) -> RoadMap:
+    with open_database(path, "map") as database:
+        try:
+            return _assemble(_Layers(database), name)
+        except KeyError as missing:
+            raise sqlite3.DataError(f"it refers to an element {missing} that it does not hold") from None
+
+
+def _assemble(layers: _Layers, name: str) -> RoadMap:
+    polygons, lane_ids, lane_blocks, lane_limits = layers.read(
+        "lanes_polygons", "fid", "lane_group_fid", "speed_limit_mps"
+    )
+    _, connector_ids, connector_blocks, connector_limits, sources, targets, stop_ids = layers.read(
+        "lane_connectors",
+        *("fid", "lane_group_connector_fid", "speed_limit_mps"),
+        *("exit_lane_fid", "entry_lane_fid", "traffic_light_stop_line_fids"),
+    )
+    connector_polygons = _by_id(*layers.read("gen_lane_connectors_scaled_width_polygons", "lane_connector_fid"))
+    lines, line_lanes, line_connectors = layers.read("baseline_paths", "lane_fid", "lane_connector_fid")
+    lane_lines, connector_lines = _by_id(lines, line_lanes), _by_id(lines, line_connectors)
+    stop_polygons = _by_id(*layers.read("stop_polygons", "fid"))
+    groups, group_ids = layers.read("lane_groups_polygons", "fid")
+    joints, joint_ids = layers.read("lane_group_connectors", "fid")
+
+    lane_index = {key: index for index, key in enumerate(lane_ids)}
+    group_index = {key: index for index, key in enumerate(group_ids)}
+    joint_index = {key: index for index, key in enumerate(joint_ids, len(group_ids))}
+    blocks = [group_index[int(key)] for key in lane_blocks] + [joint_index[int(key)] for key in connector_blocks]
+    ends = [[lane_index[int(source)], lane_index[int(target)]] for source, target in zip(sources, targets)]
+    stop_lines = [
+        _stop_line(listed, stop_polygons, connector_lines[key]) for key, listed in zip(connector_ids, stop_ids)
+    ]
+    return RoadMap(
+        name=name,
+        origin=layers.origin,
+        lane_ids=np.array(lane_ids + connector_ids, np.int64),
+        lane_blocks=np.array(blocks, np.int64),
+        lane_limits=np.array(lane_limits + connector_limits, np.float64),
+        centrelines=np.array([lane_lines[key] for key in lane_ids] + [connector_lines[key] for key in connector_ids]),
+        lane_polygons=np.array([*polygons, *(connector_polygons[key] for key in connector_ids)]),
+        connections=np.array(ends, np.int64).reshape(-1, 2),
+        stop_lines=np.array(stop_lines, object),
+        block_ids=np.array(group_ids + joint_ids, np.int64),
+        block_polygons=np.concatenate([groups, joints]),
+        intersections=layers.read("intersections")[0],
+        areas=np.concatenate([layers.read(layer)[0] for layer in _AREA_LAYERS]),
+    )

@@ -1,0 +1,136 @@
+"""Scalar geometry of oriented rectangles."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .columns import BOX, EGO, EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+from .launch import Array, scalar
+
+# Centre x and y, cosine and sine of the heading, half length, half width.
+Rectangle = tuple[float, float, float, float, float, float]
+
+FAR = 1e9
+
+
+@scalar
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@scalar
+def norm(x: float, y: float) -> float:
+    return math.sqrt(x * x + y * y)  # several times faster than hypot
+
+
+@scalar
+def wrap(angle: float) -> float:
+    """The same direction in [-pi, pi)."""
+    return angle - 2 * math.pi * math.floor((angle + math.pi) / (2 * math.pi))
+
+
+@scalar
+def to_frame(dx: float, dy: float, cos: float, sin: float) -> tuple[float, float]:
+    """A vector's forward and leftward parts for an observer with that heading."""
+    return dx * cos + dy * sin, dy * cos - dx * sin
+
+
+@scalar
+def ego_rectangle(ego: Array) -> Rectangle:
+    cos, sin = math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])
+    return ego[EGO.x] + EGO_CENTRE * cos, ego[EGO.y] + EGO_CENTRE * sin, cos, sin, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+
+
+@scalar
+def box_rectangle(box: Array) -> Rectangle:
+    x, y, heading = np.float64(box[BOX.x]), np.float64(box[BOX.y]), np.float64(box[BOX.heading])
+    return x, y, math.cos(heading), math.sin(heading), np.float64(box[BOX.length]) / 2, np.float64(box[BOX.width]) / 2
+
+
+@scalar
+def load_rectangle(row: Array, at: int) -> Rectangle:
+    return row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4], row[at + 5]
+
+
+@scalar
+def store_rectangle(row: Array, at: int, rectangle: Rectangle) -> None:
+    row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4], row[at + 5] = rectangle
+
+
+@scalar
+def corner(rectangle: Rectangle, index: int) -> tuple[float, float]:
+    """Corners 0 to 3 are front left, rear left, rear right and front right."""
+    x, y, cos, sin, half_length, half_width = rectangle
+    forward = half_length if index == 0 or index == 3 else -half_length
+    left = half_width if index < 2 else -half_width
+    return x + forward * cos - left * sin, y + forward * sin + left * cos
+
+
+@scalar
+def _axis_extents(a: Rectangle, b: Rectangle) -> tuple[float, float, float, float]:
+    """The centre distances at which two rectangles touch: along a, across a, along b and across b."""
+    cos, sin = to_frame(b[2], b[3], a[2], a[3])
+    cos, sin = abs(cos), abs(sin)
+    return (
+        a[4] + b[4] * cos + b[5] * sin,
+        a[5] + b[4] * sin + b[5] * cos,
+        b[4] + a[4] * cos + a[5] * sin,
+        b[5] + a[4] * sin + a[5] * cos,
+    )
+
+
+@scalar
+def _on_axes(a: Rectangle, b: Rectangle, x: float, y: float) -> tuple[float, float, float, float]:
+    along_a, across_a = to_frame(x, y, a[2], a[3])
+    along_b, across_b = to_frame(x, y, b[2], b[3])
+    return along_a, across_a, along_b, across_b
+
+
+@scalar
+def separation(a: Rectangle, b: Rectangle) -> float:
+    """The widest gap along any edge normal: at most 0 when they touch, and never above their distance."""
+    extent = _axis_extents(a, b)
+    offset = _on_axes(a, b, b[0] - a[0], b[1] - a[1])
+    return max(
+        max(abs(offset[0]) - extent[0], abs(offset[1]) - extent[1]),
+        max(abs(offset[2]) - extent[2], abs(offset[3]) - extent[3]),
+    )
+
+
+@scalar
+def _narrow(first: float, last: float, offset: float, rate: float, extent: float) -> tuple[float, float]:
+    if abs(rate) < 1e-12:
+        return (first, last) if abs(offset) <= extent else (FAR, -FAR)
+    middle, half = -offset / rate, extent / abs(rate)
+    return max(first, middle - half), min(last, middle + half)
+
+
+@scalar
+def contact_interval(a: Rectangle, speed_a: float, b: Rectangle, speed_b: float) -> tuple[float, float]:
+    """The first and last time of contact if both keep speed and heading. First exceeds last if there is none."""
+    extent = _axis_extents(a, b)
+    offset = _on_axes(a, b, b[0] - a[0], b[1] - a[1])
+    rate = _on_axes(a, b, speed_b * b[2] - speed_a * a[2], speed_b * b[3] - speed_a * a[3])
+    first, last = _narrow(-FAR, FAR, offset[0], rate[0], extent[0])
+    first, last = _narrow(first, last, offset[1], rate[1], extent[1])
+    first, last = _narrow(first, last, offset[2], rate[2], extent[2])
+    return _narrow(first, last, offset[3], rate[3], extent[3])
+
+
+@scalar
+def _nearest_corner_squared(corners: Rectangle, target: Rectangle) -> float:
+    nearest = FAR
+    for index in range(4):
+        x, y = corner(corners, index)
+        forward, left = to_frame(x - target[0], y - target[1], target[2], target[3])
+        nearest = min(nearest, max(abs(forward) - target[4], 0.0) ** 2 + max(abs(left) - target[5], 0.0) ** 2)
+    return nearest
+
+
+@scalar
+def distance(a: Rectangle, b: Rectangle) -> float:
+    if separation(a, b) <= 0:
+        return 0.0
+    return math.sqrt(min(_nearest_corner_squared(a, b), _nearest_corner_squared(b, a)))

@@ -1,0 +1,147 @@
+"""Runs one kernel source on the CPU or on a CUDA device.
+
+A kernel is a scalar Python function `body(index, *arguments)` that neither allocates nor returns arrays. Its
+arguments are numbers, torch tensors and named tuples of those. The tensors' device decides where it runs, and they are
+never copied.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from types import FunctionType
+from typing import Any, Callable, TypeVar
+
+import numba
+import numpy as np
+import torch
+from numba.extending import register_jitable
+
+# A torch tensor outside a kernel, and the array that shares its memory inside one.
+Array = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+Arrays = TypeVar("Arrays", bound=tuple)
+
+_THREADS_PER_BLOCK = 32
+_CHUNKS_PER_THREAD = 4
+
+
+def scalar(function: Function) -> Function:
+    """Marks a function that kernels may call. It stays callable from plain Python."""
+    register_jitable(function)
+    return function
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """The torch device of that name, or a ValueError that says why kernels cannot run on it."""
+    if str(device).partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"unknown device {str(device)!r}: use 'cpu' or 'cuda'")
+    if str(device) != "cpu" and not torch.cuda.is_available():
+        raise ValueError(f"device {str(device)!r} was asked for, but torch {torch.__version__} finds no CUDA device")
+    return torch.device(device)
+
+
+def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies `function` to every tensor or array in nested named tuples."""
+    if isinstance(value, (torch.Tensor, np.ndarray)):
+        return function(value)
+    if hasattr(value, "_fields"):
+        return value._make([map_arrays(function, item) for item in value])
+    return value
+
+
+def to_device(arrays: Arrays, device: torch.device) -> Arrays:
+    return map_arrays(lambda array: torch.as_tensor(array, device=device).contiguous(), arrays)
+
+
+class Kernel:
+    """Decorator: `kernel(count, *arguments)` runs the body for every index below `count`."""
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self.body = scalar(body)
+        self.__doc__ = body.__doc__
+
+    def __call__(self, count: int, *arguments: Any) -> None:
+        first = arguments[0]
+        while isinstance(first, tuple):
+            first = first[0]
+        if count:
+            (self.run_on_cuda if first.is_cuda else self.run_on_cpu)(count, *arguments)
+
+    def run_on_cpu(self, count: int, *arguments: Any) -> None:
+        """Uses as many threads as torch does."""
+        arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
+        threads = min(torch.get_num_threads(), count)
+        if threads == 1:
+            self._cpu_loop(0, count, arrays)
+            return
+        # Plain threads around a nogil loop, unlike prange, are safe in the devkit's thread pools and after a fork.
+        chunks = min(count, threads * _CHUNKS_PER_THREAD)
+        loop = self._cpu_loop
+        pool = _thread_pool(os.getpid(), threads)
+        list(pool.map(lambda i: loop(count * i // chunks, count * (i + 1) // chunks, arrays), range(chunks)))
+
+    def run_on_cuda(self, count: int, *arguments: Any) -> None:
+        from numba import cuda
+
+        blocks = -(-count // _THREADS_PER_BLOCK)
+        if numba.config.ENABLE_CUDASIM:
+            arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
+            self.cuda_grid[blocks, _THREADS_PER_BLOCK](count, arrays)
+            return
+        with cuda.gpus[torch.cuda.current_device()]:
+            stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+            view = functools.partial(cuda.as_cuda_array, sync=False)
+            arrays = tuple(map_arrays(view, argument) for argument in arguments)
+            self.cuda_grid[blocks, _THREADS_PER_BLOCK, stream](count, arrays)
+
+    @functools.cached_property
+    def _cpu_loop(self) -> Callable[..., None]:
+        # Numba's disk cache goes by name, misses changes in callees, and keys closures by an unstable pickle.
+        loop = FunctionType(_loop.__code__, {"__name__": __name__, "_body": self.body})
+        loop.__qualname__ = f"{self.body.__name__}_{_fingerprint(self.body)}"
+        return numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(loop)
+
+    @functools.cached_property
+    def cuda_grid(self) -> Any:
+        from numba import cuda
+
+        body = self.body
+
+        def grid(count: int, arguments: tuple) -> None:
+            index = cuda.grid(1)
+            if index < count:
+                body(index, *arguments)
+
+        return cuda.jit(grid)
+
+
+_body: Callable[..., None]  # each kernel binds its own in a copy of the function below
+
+
+def _loop(start: int, stop: int, arguments: tuple) -> None:
+    for index in range(start, stop):
+        _body(index, *arguments)  # noqa: F821
+
+
+@functools.cache
+def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
+
+
+def _fingerprint(body: Callable[..., None]) -> str:
+    """A hash of the code and constants that a kernel reaches."""
+    digest = hashlib.sha256()
+    reached: list[Any] = [body]
+    for function in reached:
+        code = function.__code__
+        digest.update(code.co_code + repr((code.co_consts, code.co_names)).encode())
+        for name in code.co_names:
+            value = function.__globals__.get(name)
+            if isinstance(value, FunctionType) and value not in reached:
+                reached.append(value)
+            elif isinstance(value, (int, float, tuple)):
+                digest.update(repr(value).encode())
+    return digest.hexdigest()[:16]
