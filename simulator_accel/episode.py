@@ -25,6 +25,7 @@ class Episode:
     scenario_type: str
     road_map: RoadMap
     route: tuple[str, ...]  # roadblock ids as logged, faults included
+    goal: np.ndarray  # [0 or 1, 2] the mission goal's position, if the log has one
     start: int
     times: np.ndarray  # [frames] microseconds
     expert: np.ndarray  # [frames, EGO] the logged ego

@@ -128,8 +128,9 @@ def read_episode(key: ScenarioKey, road_map: RoadMap) -> Episode:
         first = sum(timestamp < begin for _, timestamp in rows)
         start = min(first // _FRAME_STRIDE, HISTORY_FRAMES - 1)
         frames = read_frames(database, [token for token, _ in rows[first - start * _FRAME_STRIDE :: _FRAME_STRIDE]])
-        (route,) = database.execute(
-            "SELECT roadblock_ids FROM scene JOIN lidar_pc ON scene_token = scene.token WHERE lidar_pc.token = ?",
+        route, *goal = database.execute(
+            "SELECT roadblock_ids, x, y FROM scene JOIN lidar_pc ON scene_token = scene.token "
+            "LEFT JOIN ego_pose ON ego_pose.token = goal_ego_pose_token WHERE lidar_pc.token = ?",
             (bytes.fromhex(key.token),),
         ).fetchone()
     if len(frames.times) - start < 3 or not np.isfinite(frames.egos).all() or (np.diff(frames.times) <= 0).any():
@@ -143,6 +144,7 @@ def read_episode(key: ScenarioKey, road_map: RoadMap) -> Episode:
         scenario_type=key.scenario_type,
         road_map=road_map,
         route=tuple(str(route).split(" ")),
+        goal=np.reshape([] if None in goal else goal, (-1, 2)) - road_map.origin,
         start=start,
         times=frames.times,
         expert=frames.egos,
