@@ -1,0 +1,60 @@
+import itertools
+
+import numpy as np
+import pytest
+import shapely
+
+pytest.importorskip("sumo")
+
+from nuplan_mdiff_planner.training.worlds import curves
+from nuplan_mdiff_planner.training.worlds.scenario import END_FRAME, FRAME_PERIOD, START_FRAME, draw_scenarios
+from nuplan_mdiff_planner.training.worlds.world import World, build_world
+
+
+@pytest.fixture(scope="module", params=[(False, -1), (False, 1), (True, -1)], ids=["town", "left-hand", "highway"])
+def world(request: pytest.FixtureRequest) -> World:
+    highway, kerb_side = request.param
+    worlds = (build_world(np.random.default_rng(seed), highway=highway, signalised=False) for seed in range(3, 40))
+    return next(world for world in worlds if world is not None and world.network.kerb_side == kerb_side)
+
+
+def test_lanes_do_not_overlap(world: World) -> None:
+    polygons = [lane.polygon for block in world.road_map.roadblocks for lane in block.lanes]
+
+    assert shapely.union_all(polygons).area == pytest.approx(shapely.area(polygons).sum(), abs=1e-3)
+
+
+def test_lanes_are_listed_from_left_to_right(world: World) -> None:
+    for block in world.road_map.roadblocks:
+        left = curves.leftward(curves.headings(block.lanes[0].centre)[0])
+        starts = np.array([line[0] for lane in block.lanes for line in (lane.left, lane.centre)])
+        assert (np.diff(starts @ left) < -1.3).all()
+
+
+def test_connectors_continue_their_lanes_smoothly(world: World) -> None:
+    lanes = {lane.id: lane for block in world.road_map.roadblocks for lane in block.lanes}
+    for connector in (each for group in world.road_map.roadblock_connectors for each in group.connectors):
+        before, centre, after = (
+            lanes[connector.from_lane].centre,
+            connector.lane.centre,
+            lanes[connector.to_lane].centre,
+        )
+        assert centre[[0, -1]] == pytest.approx(np.array([before[-1], after[0]]))
+        path = np.concatenate([before, centre[1:-1], after])
+        assert np.diff(curves.stations(path)).max() <= 1.05
+        assert np.abs(np.diff(curves.headings(path))).max() < 0.3
+
+
+def test_the_ego_drives_its_route_without_slipping_or_touching_anything(world: World) -> None:
+    parts = {part.id: part for part in [*world.road_map.roadblocks, *world.road_map.roadblock_connectors]}
+    scenarios = list(itertools.islice(draw_scenarios(np.random.default_rng(0), world, signalised=False), 8))
+
+    assert len({scenario.scenario_type for scenario in scenarios}) > 1
+    for scenario in scenarios:
+        ego = scenario.ego
+        route = shapely.union_all([parts[part].polygon for part in scenario.route])
+        assert shapely.distance(route, shapely.points(ego.position[START_FRAME:END_FRAME:10, 0])).max() < 1.0
+        assert not scenario.others.touches(ego, margin=0.0).any()
+        rear_axle = ego.position[:, 0] - 1.461 * curves.direction(ego.heading[:, 0])
+        sideways = (np.gradient(rear_axle, FRAME_PERIOD, axis=0) * curves.leftward(ego.heading[:, 0])).sum(axis=1)
+        assert np.abs(sideways[START_FRAME:END_FRAME]).max() < 0.3

@@ -1,0 +1,171 @@
+"""Turns a layout into a SUMO network, and reads back its roads, junctions and signal plans."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import shapely
+from scipy.interpolate import CubicSpline
+
+from . import curves, sumo_tools
+from .layout import SHAPE_SPACING, Layout, Section
+from .sumo_tools import element, write_xml
+
+POINT_SPACING = 0.9
+
+
+@dataclass(frozen=True)
+class Road:
+    """A layout's edge, cut back to its junctions."""
+
+    start: int
+    end: int
+    section: Section
+    axis: np.ndarray  # the centre of the kerb lane
+    kerb_side: int  # +1 where the kerb is on the left, -1 on the right
+
+    @cached_property
+    def stations(self) -> np.ndarray:
+        return curves.stations(self.axis)
+
+    @cached_property
+    def away_from_kerb(self) -> np.ndarray:
+        """A unit vector across the road at each point."""
+        return -self.kerb_side * curves.leftward(curves.headings(self.axis))
+
+    @property
+    def length(self) -> float:
+        return float(self.stations[-1])
+
+    def lane_line(self, lane: float) -> np.ndarray:
+        """A lane's centre; halves give boundaries."""
+        return self.axis + lane * self.section.lane_width * self.away_from_kerb
+
+    def kerb_line(self, beyond: float) -> np.ndarray:
+        """The line that runs `beyond` metres outside the kerb lane."""
+        return self.lane_line(-0.5 - beyond / self.section.lane_width)
+
+    def area(self, margin: float = 0.0) -> shapely.Polygon:
+        """The lanes, and a margin on both sides."""
+        return curves.between(self.kerb_line(margin), self.kerb_line(-self.section.width - margin))
+
+
+@dataclass(frozen=True)
+class Link:
+    from_road: int
+    from_lane: int
+    to_road: int
+    to_lane: int
+    green: np.ndarray | None  # for each second of the signal's cycle; None without a signal
+
+
+@dataclass(frozen=True)
+class Network:
+    path: Path
+    layout: Layout
+    kerb_side: int
+    roads: list[Road]
+    links: list[Link]
+    junction_outlines: dict[int, np.ndarray]
+
+
+def mirrored(points: np.ndarray, kerb_side: int) -> np.ndarray:
+    """From SUMO's frame, where traffic always keeps right, to the map's."""
+    return points * [1, -kerb_side]
+
+
+def build_network(rng: np.random.Generator, layout: Layout, kerb_side: int, folder: Path) -> Network:
+    path = folder / "network.xml"
+    sumo_tools.run(
+        "netconvert",
+        {
+            **_write_layout(layout, folder),
+            "output-file": path,
+            "precision": 4,
+            "offset.disable-normalization": True,
+            "no-turnarounds": True,
+            "rectangular-lane-cut": True,
+            "junctions.corner-detail": 8,
+            "junctions.internal-link-detail": 16,
+            "junctions.limit-turn-speed": rng.uniform(2.0, 3.4),
+            "tls.green.time": rng.integers(10, 26),
+            "tls.left-green.time": rng.integers(5, 10),
+            "tls.allred.time": rng.integers(2, 4),
+            "tls.layout": "incoming" if rng.random() < 0.15 else "opposites",
+        },
+    )
+    root = ElementTree.parse(path).getroot()
+
+    def shape(item: ElementTree.Element) -> np.ndarray:
+        points = [point.split(",") for point in item.attrib["shape"].split()]
+        return mirrored(np.array(points, dtype=float), kerb_side)
+
+    lanes = {lane.attrib["id"]: lane for lane in root.iter("lane")}
+    roads = [
+        Road(edge.start, edge.end, edge.section, _smooth(shape(lanes[f"{index}_0"])), kerb_side)
+        for index, edge in enumerate(layout.edges)
+    ]
+    links = _read_links(root)
+    crossed = {str(roads[link.from_road].end) for link in links}
+    outlines = {int(node.attrib["id"]): shape(node) for node in root.iter("junction") if node.attrib["id"] in crossed}
+    return Network(path, layout, kerb_side, roads, links, outlines)
+
+
+def _write_layout(layout: Layout, folder: Path) -> dict[str, object]:
+    def text(points: np.ndarray) -> str:
+        return " ".join(f"{x:.4f},{y:.4f}" for x, y in points)
+
+    nodes = [
+        element(
+            "node",
+            {"id": index, "x": node.position[0], "y": node.position[1], "type": node.control, "radius": node.radius}
+            | ({} if node.outline is None else {"shape": text(node.outline)}),
+        )
+        for index, node in enumerate(layout.nodes)
+    ]
+    edges = [
+        element(
+            "edge",
+            {"id": index, "from": edge.start, "to": edge.end, "shape": text(edge.shape), "speed": edge.section.speed}
+            | {"numLanes": edge.section.lanes, "width": edge.section.lane_width, "priority": edge.section.priority},
+        )
+        for index, edge in enumerate(layout.edges)
+    ]
+    links = [element("connection", dict(zip(("from", "fromLane", "to", "toLane"), link))) for link in layout.links]
+    return {
+        "node-files": write_xml(folder / "nodes.xml", "nodes", nodes),
+        "edge-files": write_xml(folder / "edges.xml", "edges", edges),
+        "connection-files": write_xml(folder / "connections.xml", "connections", links),
+    }
+
+
+def _smooth(polyline: np.ndarray) -> np.ndarray:
+    knots = curves.resample(polyline, 3 * SHAPE_SPACING)
+    along = curves.stations(knots)
+    return CubicSpline(along, knots)(np.linspace(0, along[-1], max(3, int(along[-1] / POINT_SPACING) + 2)))
+
+
+def _read_links(root: ElementTree.Element) -> list[Link]:
+    states_by_second = {
+        plan.attrib["id"]: [
+            phase.attrib["state"] for phase in plan.iter("phase") for _ in range(int(float(phase.attrib["duration"])))
+        ]
+        for plan in root.iter("tlLogic")
+    }
+    links = []
+    for connection in (item.attrib for item in root.iter("connection")):
+        if connection["from"].startswith(":"):  # the second half of a link that waits inside its junction
+            continue
+        green = None
+        if "tl" in connection:
+            # nuPlan has no yellow, so it counts as red.
+            green = np.array(
+                [state[int(connection["linkIndex"])] in "Gg" for state in states_by_second[connection["tl"]]]
+            )
+        from_road, from_lane, to_road, to_lane = (int(connection[key]) for key in ("from", "fromLane", "to", "toLane"))
+        links.append(Link(from_road, from_lane, to_road, to_lane, green))
+    return links
