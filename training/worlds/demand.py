@@ -34,7 +34,7 @@ def draw_trips(rng: np.random.Generator, network: Network, duration: float) -> l
     for link in network.links:
         onward[link.from_road].add(link.to_road)
     entries = sorted(set(onward) - {link.to_road for link in network.links})
-    flow_per_lane = rng.uniform(0.08, 0.48) if highway else np.exp(rng.uniform(np.log(0.035), np.log(0.17)))
+    flow_per_lane = rng.uniform(0.24, 0.55) if highway else np.exp(rng.uniform(np.log(0.035), np.log(0.17)))
     pace = rng.uniform(0.35, 0.7) if highway and rng.random() < 0.4 else rng.uniform(0.85, 1.05)
     long_share = rng.uniform(0.0, 0.12)
     bicycle_share = 0.0 if highway else rng.choice([0.0, 0.05])
@@ -68,7 +68,7 @@ def route_elements(
     elements = []
     for index, blockage in enumerate(blockages, start=1):
         stop = element("stop", {"lane": f"{blockage.road}_0", "endPos": blockage.end, "duration": 10_000})
-        start = {"depart": 0, "departLane": 0, "departPos": blockage.end}
+        start: dict[str, object] = {"depart": 0, "departLane": 0, "departPos": blockage.end}
         elements += _vehicle(-index, {"length": blockage.length}, start, [blockage.road], stop)
     halt_share = rng.choice([0.0, 0.015] if network.layout.highway else [0.02, 0.12])
     for index, trip in enumerate(trips):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -57,6 +58,7 @@ def generate(out: Path, scenarios: int, seed: int, *, workers: int = 1, signalis
     ]
     with ExitStack() as stack:
         progress = stack.enter_context(tqdm(total=scenarios, unit="scenario", desc="Generating"))
+        finished: Iterator[int]
         if workers == 1:
             finished = map(_write_batch, batches)
         else:

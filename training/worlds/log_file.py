@@ -144,8 +144,8 @@ def _add_frames(tables: _Tables, scenario: Scenario, name: str, map_name: str, s
     return tables.add(
         "lidar_pc",
         token=frames,
-        next_token=np.append(frames[1:], [None]),
-        prev_token=np.append([None], frames[:-1]),
+        next_token=np.array([*frames[1:], None]),
+        prev_token=np.array([None, *frames[:-1]]),
         ego_pose_token=poses,
         lidar_token=lidar,
         scene_token=np.repeat(scenes, np.diff([*scene_starts, len(frames)])),

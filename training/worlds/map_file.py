@@ -59,7 +59,7 @@ def write_map(maps: Path, name: str, road_map: RoadMap, site: Site, has_speed_li
         for layer, rows in _rows(road_map, has_speed_limits).items():
             names = ("fid", *_COLUMNS[layer])
             values = np.array(rows, dtype=object).reshape(len(rows), len(names) + 1)
-            missing = np.equal(values[:, 1:], None).T
+            missing = np.equal(values[:, 1:], np.array(None)).T
             columns = [
                 np.where(absent, 0, column).astype(_NON_INTEGER_COLUMNS.get(name, np.int64))
                 for name, column, absent in zip(names, values[:, 1:].T, missing)

@@ -28,7 +28,7 @@ def perceive(rng: np.random.Generator, ego: Boxes, boxes: Boxes) -> Boxes:
     present &= distance < reach
     if count > MAX_BOXES:
         present &= distance < np.partition(np.where(present, distance, np.inf), MAX_BOXES, axis=1)[:, MAX_BOXES, None]
-    seen = replace(boxes, present=present).only(present.any(axis=0))
+    seen = replace(boxes, present=present).only(np.flatnonzero(present.any(axis=0)))
     return _jittered(rng, seen) if rng.random() < 0.7 else seen
 
 

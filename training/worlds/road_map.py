@@ -197,7 +197,8 @@ def _add_junction(rng: np.random.Generator, road_map: RoadMap, network: Network,
             start = before.lanes[:: network.kerb_side][link.from_lane]
             end = after.lanes[:: network.kerb_side][link.to_lane]
             centre = curves.join(start.centre, end.centre, POINT_SPACING * 0.7)
-            half = np.linspace(*(network.roads[i].section.lane_width / 2 for i in (source, target)), len(centre))
+            first_width, last_width = (network.roads[index].section.lane_width for index in (source, target))
+            half = np.linspace(first_width, last_width, len(centre)) / 2
             left, right = curves.offset(centre, half), curves.offset(centre, -half)
             lane = Lane(road_map.new_id(), centre, left, right, max(start.speed, end.speed))
             stop_line = None if link.green is None else stop_lines[source]

@@ -161,7 +161,7 @@ def _at_frame_rate(boxes: Boxes) -> Boxes:
     frames = np.arange(steps[-1] * _FRAMES_PER_STEP + 1) / _FRAMES_PER_STEP
     # A spline is linear in its values, so one set of weights serves every box.
     weights = CubicSpline(steps, np.eye(len(steps)))(frames)
-    motion = (np.tensordot(weights, values, axes=1) for values in (boxes.position, boxes.heading, boxes.velocity))
+    motion = boxes.position, boxes.heading, boxes.velocity
+    position, heading, velocity = (np.tensordot(weights, values, axes=1) for values in motion)
     present = boxes.present[np.floor(frames).astype(int)] & boxes.present[np.ceil(frames).astype(int)]
-    position, heading, velocity = motion
     return Boxes(boxes.category, boxes.size, position, heading, velocity, present)
