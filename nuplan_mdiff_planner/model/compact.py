@@ -1,0 +1,125 @@
+"""The bundled backbone: small enough to train on a CPU, because it sees and plans against the guide line.
+
+All candidates of a scene are denoised in one sequence with its neighbours. A candidate attends to itself, the
+neighbours and the scene, but no other token attends to it, so K candidates cost K more tokens and not K passes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..scene import features as inputs
+from ..scene.features import Features
+from ..scene.motion import KNOTS, MOTION
+from ..scene.reading import Reading
+from ..strategy import STRATEGIES, Style
+from .heads import BASE, Heads
+from .layers import DiTBlock, EncoderBlock, Mixer, Mlp, normalise, split_heads
+
+_MASKED = -1e4
+_TIME_FREQUENCIES = 8
+_CONDITION_WIDTH = 32
+SPEED_RAMP_KNOTS = 3  # longitudinal guidance builds up over these seconds
+
+
+class Architecture(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    backbone: Literal["compact"] = "compact"
+    width: int = Field(128, ge=8, le=1024)
+    attention_heads: int = Field(4, ge=1)
+    mixer_width: int = Field(24, ge=4, le=256)
+    encoder_depth: int = Field(2, ge=1, le=16)
+    decoder_depth: int = Field(2, ge=1, le=16)
+    neighbours: int = Field(3, ge=1, le=inputs.AGENTS)
+
+
+class Context(NamedTuple):
+    tokens: Tensor  # [B, 1 + neighbours, width] the ego with its route, then the neighbours
+    scene: Tensor  # [B, scene tokens, 2 * width] keys and values
+    bias: Tensor  # [B, scene tokens] _MASKED for unused tokens
+    present: Tensor  # [B, MOTION] the ego's acceleration and offset
+
+
+class CompactBackbone(nn.Module):
+    """An ego trajectory is its present state followed by a motion. `training.samples` defines the neighbours'."""
+
+    trajectory_shape: tuple[int, ...] = (1 + KNOTS, len(MOTION))
+
+    def __init__(self, architecture: Architecture, strategies: Sequence[str] = STRATEGIES) -> None:
+        super().__init__()
+        self.architecture, self.neighbours = architecture, architecture.neighbours
+        width, heads, narrow = architecture.width, architecture.attention_heads, architecture.mixer_width
+        self.route = Mixer(inputs.ROUTE_POINTS, inputs.ROUTE_CHANNELS, narrow, width)
+        self.ego = Mlp(inputs.EGO_CHANNELS + width, 3 * width, width)
+        self.ego_refinement = Mlp(width + inputs.EGO_CHANNELS, 3 * width, width)
+        self.agents = Mixer(inputs.AGENT_POINTS, inputs.AGENT_CHANNELS, narrow, width)
+        self.statics = Mlp(inputs.STATIC_CHANNELS, width // 2, width)
+        self.lanes = Mixer(inputs.LANE_POINTS, inputs.LANE_CHANNELS, narrow // 2, width)
+        self.encoder = nn.ModuleList(EncoderBlock(width, heads) for _ in range(architecture.encoder_depth))
+
+        self.scene = nn.Linear(width, 2 * width)
+        self.time = Mlp(2 * _TIME_FREQUENCIES, _CONDITION_WIDTH, _CONDITION_WIDTH)
+        self.embed = nn.Linear((1 + KNOTS) * len(MOTION), width)
+        self.decoder = nn.ModuleList(DiTBlock(width, heads, _CONDITION_WIDTH) for _ in range(architecture.decoder_depth))
+        self.neighbour_head = nn.Linear(width, KNOTS * len(MOTION))
+        self.heads = Heads(Mlp(width, width, KNOTS * len(MOTION)), strategies)
+        self.frequencies: Tensor
+        self.register_buffer("frequencies", 1.6 ** torch.arange(float(_TIME_FREQUENCIES)), persistent=False)
+
+    def features(self, reading: Reading) -> Features:
+        return reading.features()
+
+    def encode(self, features: Features) -> Context:
+        ego = self.ego(torch.cat([features.ego, self.route(features.route)], -1))
+        x = torch.cat([ego[:, None], self.agents(features.agents), self.statics(features.statics), self.lanes(features.lanes)], 1)
+        bias = functional.pad((1 - features.present) * _MASKED, (1, 0))
+        for block in self.encoder:
+            x = block(x, bias[:, None, None])
+        x = normalise(x)
+        ego = x[:, 0] + self.ego_refinement(torch.cat([x[:, 0], features.ego], -1))
+        return Context(torch.cat([ego[:, None], x[:, 1 : 1 + self.neighbours]], 1), self.scene(x), bias, features.ego[:, :2])
+
+    def pin(self, context: Context, sample: Tensor) -> Tensor:
+        pinned = sample.clone()
+        pinned[:, : self.neighbours, 0] = 0
+        pinned[:, self.neighbours :, 0] = context.present[:, None]
+        return pinned
+
+    def hidden(self, context: Context, sample: Tensor, t: float | Tensor) -> Tensor:
+        """The DiT's last layer [B, tokens, width]. A tensor `t` is [B, tokens]."""
+        count, shared = sample.shape[1], self.neighbours
+        angles = (t[..., None] if isinstance(t, Tensor) else t) * self.frequencies
+        condition = self.time(torch.cat([angles.cos(), angles.sin()], -1))
+        identity = torch.cat([context.tokens[:, 1:], context.tokens[:, :1].expand(-1, count - shared, -1)], 1)
+        x = identity + self.embed(sample.flatten(-2))
+        own_bias = functional.pad(context.bias[:, 1 : 1 + shared], (0, count - shared), value=_MASKED)
+        bias = torch.cat([own_bias, context.bias], -1)[:, None, None]
+        bias = bias * (1 - torch.eye(count, bias.shape[-1], device=sample.device))
+        scene = split_heads(context.scene, 2, self.architecture.attention_heads)
+        for block in self.decoder:
+            x = block(x, condition, scene, bias)
+        return normalise(x)
+
+    def predict(self, hidden: Tensor, style: Style = BASE) -> Tensor:
+        """The clean sample, with zeros where the present is pinned."""
+        futures = [self.neighbour_head(hidden[:, : self.neighbours]), self.heads(hidden[:, self.neighbours :], style)]
+        return functional.pad(torch.cat(futures, 1), (len(MOTION), 0)).unflatten(-1, self.trajectory_shape)
+
+    def denoise(self, context: Context, sample: Tensor, t: float | Tensor, style: Style = BASE) -> Tensor:
+        return self.predict(self.hidden(context, sample, t), style)
+
+    def guidance_axes(self) -> Tensor:
+        axes = torch.zeros(2, *self.trajectory_shape, device=self.frequencies.device)
+        axes[0, 1:, MOTION.offset] = 1
+        axes[1, 1 : 1 + SPEED_RAMP_KNOTS, MOTION.acceleration] = 1 / SPEED_RAMP_KNOTS
+        return axes
+
+    def plans(self, reading: Reading, sample: Tensor) -> Tensor:
+        return reading.expand(sample[:, self.neighbours :, 1:])

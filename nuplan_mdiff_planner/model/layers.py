@@ -1,0 +1,82 @@
+"""Layers that backbones are built from."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Mlp(nn.Module):
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.fc1, self.fc2 = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fc2(functional.silu(self.fc1(x)))
+
+
+class Mixer(nn.Module):
+    """An MLP-Mixer block that turns a sequence [..., points, channels] into one token."""
+
+    def __init__(self, points: int, channels: int, hidden: int, width: int) -> None:
+        super().__init__()
+        self.embed = nn.Linear(channels, hidden)
+        self.across_points = Mlp(points, 2 * points, points)
+        self.across_channels = Mlp(hidden, 2 * hidden, hidden)
+        self.pool = nn.Linear(points * hidden, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.embed(x)
+        x = x + self.across_points(x.transpose(-1, -2)).transpose(-1, -2)
+        return self.pool((x + self.across_channels(x)).flatten(-2))
+
+
+def normalise(x: Tensor) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:])
+
+
+def split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
+    """[B, tokens, parts * width] as [parts, B, heads, tokens, width / heads]."""
+    return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    """`bias` is added to the logits. At a few dozen tokens, plain products beat the fused kernel on a CPU."""
+    weights = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5 + bias).softmax(-1)
+    return (weights.to(value.dtype) @ value).transpose(1, 2).flatten(-2)
+
+
+class EncoderBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = Mlp(width, 2 * width, width)
+
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        query, key, value = split_heads(self.qkv(normalise(x)), 3, self.heads)
+        x = x + self.out(attend(query, key, value, bias))
+        return x + self.mlp(normalise(x))
+
+
+class DiTBlock(nn.Module):
+    """Adaptive layer norm, then one attention over the trajectories and the scene together."""
+
+    def __init__(self, width: int, heads: int, condition_width: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.modulation = nn.Linear(condition_width, 6 * width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = Mlp(width, 3 * width, width)
+        nn.init.zeros_(self.modulation.weight)
+        with torch.no_grad():
+            self.modulation.bias.copy_(torch.tensor([0.0, 1.0, 0.5] * 2).repeat_interleave(width))
+
+    def forward(self, x: Tensor, condition: Tensor, scene: Tensor, bias: Tensor) -> Tensor:
+        """`scene` holds the scene's keys and values, as `split_heads` gives them."""
+        shift, scale, gate, mlp_shift, mlp_scale, mlp_gate = self.modulation(condition).chunk(6, -1)
+        own = split_heads(self.qkv(torch.addcmul(shift, normalise(x), scale)), 3, self.heads)
+        key, value = torch.cat([own[1:], scene], -2)
+        x = torch.addcmul(x, gate, self.out(attend(own[0], key, value, bias)))
+        return torch.addcmul(x, mlp_gate, self.mlp(torch.addcmul(mlp_shift, normalise(x), mlp_scale)))

@@ -1,0 +1,35 @@
+"""The variance-preserving SDE: x_t = alpha(t) x_0 + sigma(t) noise, with beta rising linearly from 0.1 to 20."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor
+
+_BETA_START, _BETA_END = 0.1, 20.0
+LAST_TIME = 0.1  # of the samplers' last network call; its noise is about the spread of plans for one scene
+
+
+def _log_alpha(t):  # type: ignore[no-untyped-def]  # floats and tensors alike
+    return -0.25 * (_BETA_END - _BETA_START) * t * t - 0.5 * _BETA_START * t
+
+
+def scales(t: float) -> tuple[float, float]:
+    """alpha and sigma."""
+    return math.exp(_log_alpha(t)), math.sqrt(-math.expm1(2 * _log_alpha(t)))
+
+
+def log_snr(t: float) -> float:
+    """lambda = ln(alpha / sigma)."""
+    alpha, sigma = scales(t)
+    return math.log(alpha / sigma)
+
+
+def add_noise(clean: Tensor, noise: Tensor, t: Tensor) -> Tensor:
+    """`t` broadcasts against the other two."""
+    return _log_alpha(t).exp() * clean + (-(2 * _log_alpha(t)).expm1()).sqrt() * noise
+
+
+def sampling_times(steps: int, last: float = LAST_TIME) -> list[float]:
+    """The times of the network calls, evenly spaced from 1."""
+    return [1 - (1 - last) * step / max(steps - 1, 1) for step in range(steps)]

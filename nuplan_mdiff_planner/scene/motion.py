@@ -1,0 +1,64 @@
+"""The compact form of a plan, and its expansion into poses.
+
+A motion is [KNOTS, MOTION]: the acceleration during each second, and the control points of a quadratic B-spline of
+offset from the guide line. The spline leaves from the ego's pose, so every plan is smooth and starts where the car is.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from simulator_accel.columns import STEP_SECONDS
+from simulator_accel.launch import Array, scalar
+
+from .frenet import line_point, line_value
+from .layout import LINE, OWN
+
+KNOTS = 8
+STEPS_PER_KNOT = 10
+
+
+class _Motion(NamedTuple):
+    acceleration: int = 0
+    offset: int = 1
+
+
+MOTION = _Motion()
+
+
+@scalar
+def knot_spacing(own: Array) -> float:
+    """Stations between control points: about a second's travel, and no less than a tight turn needs."""
+    return math.sqrt(own[OWN.speed] ** 2 + 3.5**2)
+
+
+@scalar
+def _control_point(own: Array, motion: Array, spacing: float, index: int) -> float:
+    if index < 2:
+        return own[OWN.offset] + (index - 0.5) * spacing * own[OWN.slope]
+    return motion[min(index - 2, KNOTS - 1), MOTION.offset]
+
+
+@scalar
+def offset_at(own: Array, motion: Array, spacing: float, station: float) -> tuple[float, float]:
+    """The offset at a station, and its change per station."""
+    along = max(station - own[OWN.station], 0.0) / spacing
+    span = int(along)
+    share = along - span
+    first, second = _control_point(own, motion, spacing, span), _control_point(own, motion, spacing, span + 1)
+    bend = first - 2 * second + _control_point(own, motion, spacing, span + 2)
+    return (first + second) / 2 + share * (second - first + share * bend / 2), (second - first + share * bend) / spacing
+
+
+@scalar
+def expand_motion(line: Array, own: Array, motion: Array, plan: Array) -> None:
+    """Fills `plan` [poses, 3]. The speed stops at zero, so a negative acceleration holds a standing car."""
+    station, speed, spacing = own[OWN.station], own[OWN.speed], knot_spacing(own)
+    for step in range(len(plan)):
+        offset, slope = offset_at(own, motion, spacing, station)
+        stretch = line_value(line, station, LINE.spacing) * max(1 - line_value(line, station, LINE.curvature) * offset, 0.3)
+        plan[step, 0], plan[step, 1] = line_point(line, station, offset)
+        plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / stretch)
+        station += speed * STEP_SECONDS / math.sqrt(stretch * stretch + slope * slope)
+        speed = max(speed + motion[min(step // STEPS_PER_KNOT, KNOTS - 1), MOTION.acceleration] * STEP_SECONDS, 0.0)
