@@ -1,1 +1,16 @@
-"""Plain language to driving style."""
+"""Plain language to driving style. Importing this package loads neither torch nor openai."""
+
+from .interpreter import MAX_PROMPT_LENGTH, interpret
+from .live import LiveInterpreter
+from .llm import LLMConfig
+from .schedule import PromptSchedule, TimedStyle, resolve_prompts
+
+__all__ = [
+    "MAX_PROMPT_LENGTH",
+    "LLMConfig",
+    "LiveInterpreter",
+    "PromptSchedule",
+    "TimedStyle",
+    "interpret",
+    "resolve_prompts",
+]

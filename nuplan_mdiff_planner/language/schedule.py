@@ -1,0 +1,34 @@
+"""Resolves configured prompts to styles before any scenario runs."""
+
+import threading
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from ..strategy import Style
+from .interpreter import interpret
+from .llm import LLMConfig
+from .prompt_file import TimedPrompt, read_prompt_file
+
+
+class TimedStyle(NamedTuple):
+    seconds: float  # since the scenario's start
+    style: Style
+
+
+PromptSchedule = tuple[TimedStyle, ...]
+
+# The devkit constructs a planner for each scenario, and all must drive alike: even an LLM's failure is remembered.
+_interpret_once = cache(interpret)
+_lock = threading.Lock()
+
+
+def resolve_prompts(prompt: Optional[str], prompt_file: Optional[Path], llm: Optional[LLMConfig]) -> PromptSchedule:
+    """The style changes asked for, by time and then in the file's order. Prompts that ask for none are dropped."""
+    if prompt and prompt_file is not None:
+        raise ValueError("give either prompt or prompt_file, not both")
+    prompts = [TimedPrompt(0.0, prompt or "")] if prompt_file is None else read_prompt_file(prompt_file)
+    prompts.sort(key=lambda timed: timed.seconds)
+    with _lock:
+        styles = [(seconds, _interpret_once(text, llm)) for seconds, text in prompts]
+    return tuple(TimedStyle(seconds, style) for seconds, style in styles if style is not None)

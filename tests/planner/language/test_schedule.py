@@ -1,0 +1,57 @@
+import pickle
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from nuplan_mdiff_planner.language import TimedStyle, resolve_prompts
+from nuplan_mdiff_planner.language.prompt_file import read_prompt_file
+from nuplan_mdiff_planner.strategy import Style
+
+
+def test_timed_list_is_sorted_filtered_and_resolved_once(server: Any, tmp_path: Path) -> None:
+    path = tmp_path / "ride.yaml"
+    path.write_text("- {time: 10, prompt: hurry}\n- {time: 5, prompt: hi}\n- {time: 2.5, prompt: hurry}\n")
+    server.choose("aggressive", 0.5)
+    server.choose("none")
+    style = Style(strategy="aggressive", intensity=0.5)
+    for _ in range(3):
+        schedule = resolve_prompts(None, path, server.llm)
+        assert pickle.loads(pickle.dumps(schedule)) == (TimedStyle(2.5, style), TimedStyle(10.0, style))
+    assert len(server.requests) == 2
+
+
+def test_single_prompt(tmp_path: Path) -> None:
+    assert resolve_prompts(None, None, None) == ()
+    assert resolve_prompts("Comfortable.", None, None) == (TimedStyle(0.0, Style(strategy="comfortable")),)
+    with pytest.raises(ValueError, match="not both"):
+        resolve_prompts("base", tmp_path / "prompt.txt", None)
+
+
+@pytest.mark.parametrize("text", ["no", "null", "1:30", "${oc.env:HOME}", 'it\'s "late", go', "慢一点"])
+def test_text_stays_text_in_files_saved_on_windows(tmp_path: Path, text: str) -> None:
+    for name, content in {"a.txt": f"{text}\r\n", "a.YML": f"# ride\r\n- time: 0\r\n  prompt: {text}\r\n"}.items():
+        (tmp_path / name).write_bytes(content.encode("utf-8-sig"))
+        assert read_prompt_file(tmp_path / name) == [(0.0, text)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b" \n", "empty"),
+        (b"hurry up", "expected a list"),
+        (b"- time: 1\n\tprompt: base", "line 2"),
+        (b"- {time: 0, prompt: base}\n- {time: 1:30, prompt: base}", "line 2: time must be"),
+        (b"- {time: -1, prompt: base}", "time must be"),
+        (b"- {time: 1, prompt: slower, please}", "quote"),
+        (b"- time: 1\n  prompt: base\n  time: 2\n  prompt: hurry", "exactly one"),
+        pytest.param(b"- time: 1\n  prompt: " + b"a" * 2001, "limit is 2000", id="long"),
+        pytest.param(b"#" * 1_000_001, "larger than", id="large"),
+        ("- {time: 0, prompt: base}".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path: Path, content: bytes, cause: str) -> None:
+    path = tmp_path / "ride.yaml"
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match=rf"\A.*ride\.yaml: .*{cause}.*\Z"):
+        resolve_prompts(None, path, None)
