@@ -125,6 +125,7 @@ def episode(
         scenario_type="following_lane_without_lead",
         road_map=road_map,
         route=("1", "5", "3"),
+        goal=expert[-1:, :2].copy(),
         start=first,
         times=1_600_000_000_000_000 + np.arange(len(seconds)) * 100_000,
         expert=expert,
