@@ -55,5 +55,5 @@ def _misspell(text: str, rng: random.Random) -> str:
     if len(text) < 6:
         return text
     at = rng.randrange(1, len(text) - 1)
-    first, second = text[at : at + 2]
+    first, second = text[at], text[at + 1]
     return text[:at] + rng.choice((second, second + first, first + first + second)) + text[at + 2 :]
