@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 
 def describe(error: Exception) -> str:
+    """Never repeats a rejected value, which could be a misplaced API key."""
     if not isinstance(error, ValidationError):
         return " ".join(str(error).split())
     problems = []
@@ -16,5 +17,5 @@ def describe(error: Exception) -> str:
         elif problem["type"] == "missing":
             problems.append(f"missing key {key!r}")
         else:
-            problems.append(f"{key}: {problem['msg']}, not {problem['input']!r:.60}" if key else problem["msg"])
+            problems.append(f"{key}: {problem['msg']}" if key else problem["msg"])
     return "; ".join(problems)

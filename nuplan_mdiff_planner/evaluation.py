@@ -45,7 +45,11 @@ def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[Decision]:
 
 
 def evaluate(
-    episodes: Sequence[Episode], driver: Driver, traffic: str, device: str | torch.device = "cpu", progress: bool = False
+    episodes: Sequence[Episode],
+    driver: Driver,
+    traffic: str,
+    device: str | torch.device = "cpu",
+    progress: bool = False,
 ) -> Outcome:
     outcome = Outcome(np.zeros((len(episodes), len(METRIC))), *np.zeros((2, len(episodes)), np.int64))
     outcome.steps[:] = [episode.steps for episode in episodes]

@@ -36,7 +36,9 @@ class Samples(NamedTuple):
 
 
 @Kernel
-def read_neighbour_futures(b: int, logs: Logs, episodes: Array, status: Array, scene: Scene, futures: Array, known: Array) -> None:
+def read_neighbour_futures(
+    b: int, logs: Logs, episodes: Array, status: Array, scene: Scene, futures: Array, known: Array
+) -> None:
     """A neighbour's future is its departure from constant velocity, forward and leftward, as a steady acceleration."""
     episode, step, neighbour = episodes[b], status[b, STATUS.step], 0
     for i in range(int(scene.own[b, OWN.tracked])):
@@ -48,7 +50,10 @@ def read_neighbour_futures(b: int, logs: Logs, episodes: Array, status: Array, s
             seconds = knot + 1.0
             later = logs.boxes[box_rows(logs, episode, step + (knot + 1) * STEPS_PER_KNOT)][slot]
             if now[BOX.present] and later[BOX.present] and later[BOX.track] == now[BOX.track]:
-                dx, dy = later[BOX.x] - now[BOX.x] - seconds * now[BOX.vx], later[BOX.y] - now[BOX.y] - seconds * now[BOX.vy]
+                dx, dy = (
+                    later[BOX.x] - now[BOX.x] - seconds * now[BOX.vx],
+                    later[BOX.y] - now[BOX.y] - seconds * now[BOX.vy],
+                )
                 forward, left = to_frame(dx, dy, math.cos(now[BOX.heading]), math.sin(now[BOX.heading]))
                 futures[b, neighbour, knot, 0] = clip(2 * forward / seconds**2, -4.0, 4.0)
                 futures[b, neighbour, knot, 1] = clip(2 * left / seconds**2, -4.0, 4.0)
@@ -62,7 +67,9 @@ def _label(simulation: Simulation, reading: Reading, motions: Tensor, neighbours
     known = torch.zeros(len(reading), neighbours, KNOTS, device=reading.device)
     if replayed:  # reactive vehicles leave their logs
         logs = simulation.scenarios.logs
-        read_neighbour_futures(len(reading), logs, simulation.episodes, reading.seen.status, reading.scene, futures, known)
+        read_neighbour_futures(
+            len(reading), logs, simulation.episodes, reading.seen.status, reading.scene, futures, known
+        )
     futures[:, -1] = motions
     mirrored = futures * futures.new_tensor([1, -1])
     return [Samples(reading.features(), futures, known), Samples(reading.features(mirrored=True), mirrored, known)]

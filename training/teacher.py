@@ -5,11 +5,10 @@ It sees only what the network sees, so its labels need no clairvoyance.
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 
 from nuplan_mdiff_planner.policy import Decision, only_plan
-from nuplan_mdiff_planner.scene.judge import TERM, WEIGHTS, Terms, Workspace, allocate_workspace
+from nuplan_mdiff_planner.scene.judge import WEIGHTS, Terms, Workspace
 from nuplan_mdiff_planner.scene.lattice import copy_motion, follow_road, price_motion, search_lattice
 from nuplan_mdiff_planner.scene.layout import Scene
 from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION

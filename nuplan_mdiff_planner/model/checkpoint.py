@@ -75,15 +75,21 @@ def load_checkpoint(path: Path, device: str | torch.device = "cpu") -> Checkpoin
     try:
         header = Header.model_validate_json(text)
     except ValidationError as error:
-        raise ValueError(f"the checkpoint {path} has a header that this release cannot read: {describe(error)}") from None
+        raise ValueError(
+            f"the checkpoint {path} has a header that this release cannot read: {describe(error)}"
+        ) from None
     if header.format_version != FORMAT_VERSION:
-        raise ValueError(f"the checkpoint {path} has format {header.format_version}; this release reads {FORMAT_VERSION}")
+        raise ValueError(
+            f"the checkpoint {path} has format {header.format_version}; this release reads {FORMAT_VERSION}"
+        )
     with torch.random.fork_rng([]):  # the discarded initial weights must not disturb the caller's generator
         model = CompactBackbone(header.architecture, header.strategies)
     expected = {name: tensor.shape for name, tensor in model.state_dict().items()}
     for name in sorted(expected.keys() | weights.keys()):
         if name not in weights or expected.get(name) != weights[name].shape or not weights[name].isfinite().all():
-            raise ValueError(f"the checkpoint {path} does not fit its architecture: {name} is missing, misshapen or not finite")
+            raise ValueError(
+                f"the checkpoint {path} does not fit its architecture: {name} is missing, misshapen or not finite"
+            )
     model.load_state_dict(weights)
     return Checkpoint(model.to(device).eval(), header.stages)
 

@@ -67,7 +67,9 @@ class CompactBackbone(nn.Module):
         self.scene = nn.Linear(width, 2 * width)
         self.time = Mlp(2 * _TIME_FREQUENCIES, _CONDITION_WIDTH, _CONDITION_WIDTH)
         self.embed = nn.Linear((1 + KNOTS) * len(MOTION), width)
-        self.decoder = nn.ModuleList(DiTBlock(width, heads, _CONDITION_WIDTH) for _ in range(architecture.decoder_depth))
+        self.decoder = nn.ModuleList(
+            DiTBlock(width, heads, _CONDITION_WIDTH) for _ in range(architecture.decoder_depth)
+        )
         self.neighbour_head = nn.Linear(width, KNOTS * len(MOTION))
         self.heads = Heads(Mlp(width, width, KNOTS * len(MOTION)), strategies)
         self.frequencies: Tensor
@@ -78,13 +80,17 @@ class CompactBackbone(nn.Module):
 
     def encode(self, features: Features) -> Context:
         ego = self.ego(torch.cat([features.ego, self.route(features.route)], -1))
-        x = torch.cat([ego[:, None], self.agents(features.agents), self.statics(features.statics), self.lanes(features.lanes)], 1)
+        x = torch.cat(
+            [ego[:, None], self.agents(features.agents), self.statics(features.statics), self.lanes(features.lanes)], 1
+        )
         bias = functional.pad((1 - features.present) * _MASKED, (1, 0))
         for block in self.encoder:
             x = block(x, bias[:, None, None])
         x = normalise(x)
         ego = x[:, 0] + self.ego_refinement(torch.cat([x[:, 0], features.ego], -1))
-        return Context(torch.cat([ego[:, None], x[:, 1 : 1 + self.neighbours]], 1), self.scene(x), bias, features.ego[:, :2])
+        return Context(
+            torch.cat([ego[:, None], x[:, 1 : 1 + self.neighbours]], 1), self.scene(x), bias, features.ego[:, :2]
+        )
 
     def pin(self, context: Context, sample: Tensor) -> Tensor:
         pinned = sample.clone()

@@ -140,7 +140,9 @@ def _describe_state(line: Array, own: Array, state: Array, seconds: float, side:
     """Eight channels for one FUTURE row."""
     station, offset = state[FUTURE.station], state[FUTURE.offset]
     ahead = station - own[OWN.station] - EGO_FRONT / 2
-    cos, sin = to_frame(state[FUTURE.cos], state[FUTURE.sin], line_value(line, station, LINE.cos), line_value(line, station, LINE.sin))
+    cos, sin = to_frame(
+        state[FUTURE.cos], state[FUTURE.sin], line_value(line, station, LINE.cos), line_value(line, station, LINE.sin)
+    )
     out[0], out[1] = _squash((ahead - seconds * own[OWN.speed]) / 3) / 2, _squash(ahead / knot_spacing(own)) / 2
     out[2] = side * _squash(offset) / 2
     out[3] = clip(abs(offset) - state[FUTURE.half_across] - EGO_HALF_WIDTH, -1.5, 2.0)
@@ -170,7 +172,9 @@ def _describe_agent(seen: Observation, scene: Scene, b: int, i: int, side: float
 
 
 @scalar
-def _describe_lane(roads: Roads, seen: Observation, scene: Scene, b: int, station: float, offset: float, side: float, out: Array) -> bool:
+def _describe_lane(
+    roads: Roads, seen: Observation, scene: Scene, b: int, station: float, offset: float, side: float, out: Array
+) -> bool:
     """The lane, if any, at that place beside the guide line."""
     line, own, map_index = scene.line[b], scene.own[b], seen.status[b, STATUS.map]
     x, y = line_point(line, station, offset)
@@ -190,7 +194,9 @@ def _describe_lane(roads: Roads, seen: Observation, scene: Scene, b: int, statio
 
 
 @scalar
-def describe_scene(roads: Roads, seen: Observation, scene: Scene, b: int, side: float, past: Array, out: Features) -> None:
+def describe_scene(
+    roads: Roads, seen: Observation, scene: Scene, b: int, side: float, past: Array, out: Features
+) -> None:
     """Fills row `b` of zeroed features. `past` is room for one FUTURE row."""
     own = scene.own[b]
     _describe_ego(seen.ego[b], scene, b, side, out.ego[b])
@@ -208,4 +214,6 @@ def describe_scene(roads: Roads, seen: Observation, scene: Scene, b: int, side: 
     for lane in range(LANES):
         station = own[OWN.station] + (1 + 3 * (lane // 2)) * knot_spacing(own)
         offset = side * 3.4 * (1 - 2 * (lane % 2))
-        out.present[b, AGENTS + STATICS + lane] = _describe_lane(roads, seen, scene, b, station, offset, side, out.lanes[b, lane])
+        out.present[b, AGENTS + STATICS + lane] = _describe_lane(
+            roads, seen, scene, b, station, offset, side, out.lanes[b, lane]
+        )

@@ -7,7 +7,19 @@ import math
 import numpy as np
 
 from simulator_accel.columns import BOX, EGO_CENTRE, KIND, STATUS, STEP_SECONDS
-from simulator_accel.geometry import FAR, Rectangle, box_rectangle, clip, ego_rectangle, load_rectangle, norm, separation, store_rectangle, to_frame, wrap
+from simulator_accel.geometry import (
+    FAR,
+    Rectangle,
+    box_rectangle,
+    clip,
+    ego_rectangle,
+    load_rectangle,
+    norm,
+    separation,
+    store_rectangle,
+    to_frame,
+    wrap,
+)
 from simulator_accel.launch import Array, scalar
 from simulator_accel.road_map import MEASURE, POINT, Roads
 from simulator_accel.road_queries import NONE, lanes_at, point_at, project
@@ -70,11 +82,15 @@ def _trend(box: Array, earlier: Array, speed: float) -> tuple[float, float]:
         return 0.0, 0.0
     seconds = _TREND_STEPS * STEP_SECONDS
     acceleration = (speed - norm(np.float64(earlier[BOX.vx]), np.float64(earlier[BOX.vy]))) / seconds
-    return clip(acceleration, -5.0, 2.0), clip(wrap(np.float64(box[BOX.heading]) - earlier[BOX.heading]) / seconds, -0.6, 0.6)
+    return clip(acceleration, -5.0, 2.0), clip(
+        wrap(np.float64(box[BOX.heading]) - earlier[BOX.heading]) / seconds, -0.6, 0.6
+    )
 
 
 @scalar
-def _followed_lane(roads: Roads, map_index: int, box: Rectangle, speed: float, yaw_rate: float, lanes: Array) -> tuple[int, float]:
+def _followed_lane(
+    roads: Roads, map_index: int, box: Rectangle, speed: float, yaw_rate: float, lanes: Array
+) -> tuple[int, float]:
     """The lane that best explains the vehicle's position, heading and turning, or NONE."""
     lanes_at(roads, map_index, box[0], box[1], lanes)
     heading, soon = math.atan2(box[3], box[2]), clip(speed, 2.0, 6.0)
@@ -90,7 +106,9 @@ def _followed_lane(roads: Roads, map_index: int, box: Rectangle, speed: float, y
 
 
 @scalar
-def _forecast_moving(roads: Roads, map_index: int, box: Array, earlier: Array, late: float, future: Array, lanes: Array) -> None:
+def _forecast_moving(
+    roads: Roads, map_index: int, box: Array, earlier: Array, late: float, future: Array, lanes: Array
+) -> None:
     """Fills the rectangles and speeds of `future` [frames, FUTURE] from a box that is `late` seconds old."""
     x, y, cos, sin, half_length, half_width = box_rectangle(box)
     vx, vy = np.float64(box[BOX.vx]), np.float64(box[BOX.vy])
@@ -100,7 +118,9 @@ def _forecast_moving(roads: Roads, map_index: int, box: Array, earlier: Array, l
     if box[BOX.kind] != KIND.pedestrian:
         acceleration, yaw_rate = _trend(box, earlier, speed)
         if vx * cos + vy * sin > 0.7 * speed:
-            lane, arc = _followed_lane(roads, map_index, (x, y, cos, sin, half_length, half_width), speed, yaw_rate, lanes)
+            lane, arc = _followed_lane(
+                roads, map_index, (x, y, cos, sin, half_length, half_width), speed, yaw_rate, lanes
+            )
     if lane != NONE:
         centre_x, centre_y, vertex = point_at(roads, lane, arc, 0)
         lane_cos, lane_sin = roads.points[vertex, POINT.cos], roads.points[vertex, POINT.sin]
@@ -132,7 +152,10 @@ def _forecast_moving(roads: Roads, map_index: int, box: Array, earlier: Array, l
         angle *= 1 - min(0.2, travel / 3)
         x, y, vertex = point_at(roads, lane, arc, vertex)
         x, y = x - offset * roads.points[vertex, POINT.sin], y + offset * roads.points[vertex, POINT.cos]
-        cos, sin = math.cos(roads.points[vertex, POINT.heading] + angle), math.sin(roads.points[vertex, POINT.heading] + angle)
+        cos, sin = (
+            math.cos(roads.points[vertex, POINT.heading] + angle),
+            math.sin(roads.points[vertex, POINT.heading] + angle),
+        )
 
 
 @scalar
@@ -158,7 +181,9 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
         moving = norm(box[BOX.vx], box[BOX.vy]) > _LEAST_SPEED
         if moving:
             earlier = seen.boxes[ago(seen, b, age + _TREND_STEPS)][slot]
-            _forecast_moving(roads, seen.status[b, STATUS.map], box, earlier, age * STEP_SECONDS, future, scene.lanes[b])
+            _forecast_moving(
+                roads, seen.status[b, STATUS.map], box, earlier, age * STEP_SECONDS, future, scene.lanes[b]
+            )
         else:
             store_rectangle(future[0], 0, box_rectangle(box))
             future[0, FUTURE.speed] = 0.0
@@ -171,7 +196,11 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
                     future[frame, column] = future[0, column]
         station = future[0, FUTURE.station]
         behind = station + future[0, FUTURE.half_along] < own[OWN.station]
-        same_way = future[0, FUTURE.cos] * line_value(line, station, LINE.cos) + future[0, FUTURE.sin] * line_value(line, station, LINE.sin) > 0.7
+        same_way = (
+            future[0, FUTURE.cos] * line_value(line, station, LINE.cos)
+            + future[0, FUTURE.sin] * line_value(line, station, LINE.sin)
+            > 0.7
+        )
         follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < 1.7
         objects[i, OBJECT.kind], objects[i, OBJECT.moving] = box[BOX.kind], moving
         objects[i, OBJECT.ignored] = follows or separation(ego, load_rectangle(future[0], 0)) <= 0

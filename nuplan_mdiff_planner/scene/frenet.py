@@ -39,7 +39,9 @@ def locate(line: Array, x: float, y: float, near: float) -> tuple[float, float]:
     station, offset = near, 0.0
     for _ in range(4):
         index = int(clip(station + 0.5, 0.0, STATIONS - 1.0))
-        along, offset = to_frame(x - line[index, LINE.x], y - line[index, LINE.y], line[index, LINE.cos], line[index, LINE.sin])
+        along, offset = to_frame(
+            x - line[index, LINE.x], y - line[index, LINE.y], line[index, LINE.cos], line[index, LINE.sin]
+        )
         station = index + along / (line[index, LINE.spacing] * max(1 - line[index, LINE.curvature] * offset, 0.6))
         if abs(station - index) < 0.75:
             return station, offset - line[index, LINE.curvature] * along * along / 2
@@ -58,7 +60,9 @@ def nearest_station(line: Array, x: float, y: float) -> float:
 
 
 @scalar
-def aligned_lane(roads: Roads, map_index: int, x: float, y: float, cos: float, sin: float, lanes: Array) -> tuple[int, float, float]:
+def aligned_lane(
+    roads: Roads, map_index: int, x: float, y: float, cos: float, sin: float, lanes: Array
+) -> tuple[int, float, float]:
     """Of the lanes at a point, the one most in that direction (or NONE), the arc length there, and their cosine."""
     lanes_at(roads, map_index, x, y, lanes)
     best, best_arc, best_cosine = NONE, 0.0, -FAR
@@ -76,7 +80,12 @@ def straightest_successor(roads: Roads, lane: int) -> int:
     for i in range(roads.lanes[lane, LANE.first_successor], roads.lanes[lane, LANE.end_successor]):
         successor = roads.successors[i]
         first, last = roads.lanes[successor, LANE.first_point], roads.lanes[successor, LANE.end_point] - 1
-        cosine = to_frame(roads.points[last, POINT.cos], roads.points[last, POINT.sin], roads.points[first, POINT.cos], roads.points[first, POINT.sin])[0]
+        cosine = to_frame(
+            roads.points[last, POINT.cos],
+            roads.points[last, POINT.sin],
+            roads.points[first, POINT.cos],
+            roads.points[first, POINT.sin],
+        )[0]
         bend = 1 - cosine + roads.measures[successor, MEASURE.start_curvature]
         if bend < least:
             best, least = successor, bend

@@ -15,7 +15,7 @@ from .frenet import aligned_lane, line_value, locate, straightest_successor
 from .layout import LINE, OWN, STATIONS, STATIONS_BEHIND
 from .routes import ROUTE
 
-_CRUISE_SPEED = 14.0  # m/s where the map has no limit and nobody nearby is faster
+_CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
 _CORNERING = 2.8  # m/s2
 _TURN_RATE = 0.7  # rad/s
 _EASY_BRAKING = 1.7  # m/s2
@@ -36,7 +36,9 @@ def _misfit(roads: Roads, lane: int, ego: Rectangle) -> tuple[float, float]:
 
 
 @scalar
-def _choose_lane(roads: Roads, map_index: int, route: Array, ego: Rectangle, speed: float, lanes: Array) -> tuple[int, float]:
+def _choose_lane(
+    roads: Roads, map_index: int, route: Array, ego: Rectangle, speed: float, lanes: Array
+) -> tuple[int, float]:
     """The nearest route lane, or its neighbour once the route demands a change; off the route, any lane nearby."""
     first_lane = roads.grids[map_index, GRID.first_lane]
     best, best_arc, least = NONE, 0.0, FAR
@@ -131,7 +133,12 @@ def _trace_lanes(
                     red_light = i - arc
         x, y, vertex = point_at(roads, lane, arc, vertex)
         line[i, LINE.x], line[i, LINE.y], line[i, LINE.limit] = x, y, roads.measures[lane, MEASURE.scored_limit]
-        if dead_end and road_end == FAR and i > STATIONS_BEHIND and distance_off_road(roads, map_index, x, y, lanes) > 0:
+        if (
+            dead_end
+            and road_end == FAR
+            and i > STATIONS_BEHIND
+            and distance_off_road(roads, map_index, x, y, lanes) > 0
+        ):
             road_end = i - 1.0
         arc += 1.0
     return red_light, road_end
@@ -154,9 +161,15 @@ def _add_directions(line: Array) -> None:
         before, after = max(i - 1, 0), min(i + 1, STATIONS - 1)
         dx, dy = line[after, LINE.x] - line[before, LINE.x], line[after, LINE.y] - line[before, LINE.y]
         length = max(norm(dx, dy), 1e-3)
-        line[i, LINE.cos], line[i, LINE.sin], line[i, LINE.spacing] = dx / length, dy / length, length / (after - before)
+        line[i, LINE.cos], line[i, LINE.sin], line[i, LINE.spacing] = (
+            dx / length,
+            dy / length,
+            length / (after - before),
+        )
         heading = math.atan2(dy, dx)
-        line[i, LINE.heading] = heading if i == 0 else line[i - 1, LINE.heading] + wrap(heading - line[i - 1, LINE.heading])
+        line[i, LINE.heading] = (
+            heading if i == 0 else line[i - 1, LINE.heading] + wrap(heading - line[i - 1, LINE.heading])
+        )
     for i in range(STATIONS):
         before, after = max(i - 1, 0), min(i + 1, STATIONS - 1)
         line[i, LINE.curvature] = (line[after, LINE.heading] - line[before, LINE.heading]) / (2 * line[i, LINE.spacing])
@@ -182,7 +195,9 @@ def _add_ceiling(line: Array, cruise: float, stop: float) -> None:
     for i in range(STATIONS - 1, -1, -1):
         bend = abs(line[i, LINE.curvature]) + 1e-6
         ceiling = line[i, LINE.limit] - 0.05 if line[i, LINE.limit] > 0 else cruise
-        ceiling = min(min(ceiling, _TURN_RATE / bend), math.sqrt(min(_CORNERING / bend, after * after + 2 * _EASY_BRAKING)))
+        ceiling = min(
+            min(ceiling, _TURN_RATE / bend), math.sqrt(min(_CORNERING / bend, after * after + 2 * _EASY_BRAKING))
+        )
         # The tracker closes on a stop exponentially, so the last metres are taken in proportion to their distance.
         room = max(stop - i, 0.0)
         line[i, LINE.ceiling] = min(ceiling, math.sqrt(1 + 2 * _EASY_BRAKING * room) - 1)
@@ -191,7 +206,15 @@ def _add_ceiling(line: Array, cruise: float, stop: float) -> None:
 
 @scalar
 def lay_guide_line(
-    roads: Roads, map_index: int, route: Array, lights: Array, ego: Array, boxes: Array, line: Array, own: Array, lanes: Array
+    roads: Roads,
+    map_index: int,
+    route: Array,
+    lights: Array,
+    ego: Array,
+    boxes: Array,
+    line: Array,
+    own: Array,
+    lanes: Array,
 ) -> None:
     red_light, road_end = _trace_lanes(roads, map_index, route, lights, ego, line, lanes)
     _smooth(line, LINE.x)
@@ -202,4 +225,8 @@ def lay_guide_line(
     angle = clip(wrap(ego[EGO.heading] - line_value(line, station, LINE.heading)), -1.3, 1.3)
     stretch = line_value(line, station, LINE.spacing) * max(1 - line_value(line, station, LINE.curvature) * offset, 0.3)
     own[OWN.station], own[OWN.offset], own[OWN.slope] = station, offset, math.tan(angle) * stretch
-    own[OWN.speed], own[OWN.acceleration], own[OWN.red_light] = max(ego[EGO.speed], 0.0), ego[EGO.acceleration], red_light
+    own[OWN.speed], own[OWN.acceleration], own[OWN.red_light] = (
+        max(ego[EGO.speed], 0.0),
+        ego[EGO.acceleration],
+        red_light,
+    )

@@ -8,7 +8,16 @@ from typing import NamedTuple
 import torch
 
 from simulator_accel.columns import EGO, EGO_CENTRE, EGO_FRONT, EGO_HALF_LENGTH, KIND, STEP_SECONDS
-from simulator_accel.geometry import Rectangle, clip, contact_interval, corner, ego_rectangle, load_rectangle, separation, to_frame
+from simulator_accel.geometry import (
+    Rectangle,
+    clip,
+    contact_interval,
+    corner,
+    ego_rectangle,
+    load_rectangle,
+    separation,
+    to_frame,
+)
 from simulator_accel.launch import Array, scalar
 from simulator_accel.metrics.collisions import AHEAD_COSINE, STOPPED_SPEED, bearing_cosine
 from simulator_accel.metrics.comfort import centre_acceleration
@@ -25,6 +34,7 @@ _CERTAIN_FRAMES = 15  # a fault within these 3 s makes a plan unsafe
 _TASTE_DISCOUNT = math.exp(-FORECAST_SECONDS / 4.0)
 _HAZARD_DISCOUNT = math.exp(-FORECAST_SECONDS / 2.2)
 _CLOSE_CALL_SECONDS = 1.4
+_NEAR = 2.2  # m
 
 
 class Terms(NamedTuple):
@@ -111,7 +121,31 @@ def _over(value: float, bound: float) -> float:
 
 
 @scalar
-def _meet_objects(objects: Array, frame: Array, ego: Rectangle, speed: float, in_lane: bool) -> tuple[float, float, float]:
+def _nearness(ego: Rectangle, speed: float, other: Rectangle, other_speed: float) -> float:
+    """Rises as the time to collision falls, and is 1 at nuPlan's bound."""
+    first, last = contact_interval(ego, speed, other, other_speed)
+    if first > last or not 0 < first < _CLOSE_CALL_SECONDS:
+        return 0.0
+    nearness = (_CLOSE_CALL_SECONDS - first) / (_CLOSE_CALL_SECONDS - 0.95)
+    return nearness * nearness if nearness < 1 else 1 + nearness
+
+
+@scalar
+def _crowding(about: Array, gap: float, speed: float, passing: float, cosine: float) -> float:
+    """Being too near an object, or going past it too fast to react if it should move out."""
+    if about[OBJECT.kind] == KIND.pedestrian or about[OBJECT.kind] == KIND.bicycle:
+        margin, safe_passing = min(0.7 + 0.07 * speed, 1.5), 3.0 + 3.5 * gap
+    elif about[OBJECT.moving]:
+        margin, safe_passing = min(0.55 + 0.03 * speed, 0.9), (2.5 + 3.0 * gap if cosine > 0 else 6.0 + 7.0 * gap)
+    else:
+        margin, safe_passing = min(0.3 + 0.03 * speed, 0.65), 6.0 + 7.0 * gap
+    return _over(1 - gap / margin, 0.0) ** 2 * (0.5 + speed / 4) + 0.25 * _over(passing, safe_passing) * (gap < _NEAR)
+
+
+@scalar
+def _meet_objects(
+    objects: Array, frame: Array, ego: Rectangle, speed: float, in_lane: bool
+) -> tuple[float, float, float]:
     """The severity of a collision that would be the ego's fault, of close calls, and of passing too near."""
     collision = close_call = clearance = 0.0
     for i in range(len(frame)):
@@ -119,11 +153,11 @@ def _meet_objects(objects: Array, frame: Array, ego: Rectangle, speed: float, in
         cos, sin = to_frame(frame[i, FUTURE.cos], frame[i, FUTURE.sin], ego[2], ego[3])
         other_speed = frame[i, FUTURE.speed]
         aside = abs(left) - ego[5] - frame[i, FUTURE.half_width] - abs(sin) * frame[i, FUTURE.half_length]
-        if aside > 1.6 + other_speed * abs(sin) * _CLOSE_CALL_SECONDS or objects[i, OBJECT.ignored]:
+        if aside > _NEAR + other_speed * abs(sin) * _CLOSE_CALL_SECONDS or objects[i, OBJECT.ignored]:
             continue
         apart = abs(forward) - EGO_HALF_LENGTH - frame[i, FUTURE.half_length] - frame[i, FUTURE.half_width]
         closing = abs(speed - other_speed * cos)
-        if apart > 1.6 + closing * _CLOSE_CALL_SECONDS:
+        if apart > _NEAR + closing * _CLOSE_CALL_SECONDS:
             continue
         other = load_rectangle(frame[i], 0)
         gap, bearing = separation(ego, other), bearing_cosine(ego, other[0], other[1])
@@ -135,16 +169,14 @@ def _meet_objects(objects: Array, frame: Array, ego: Rectangle, speed: float, in
             else:
                 collision = max(collision, 1 + (closing + speed) / 8)
             continue
-        if objects[i, OBJECT.kind] == KIND.pedestrian or objects[i, OBJECT.kind] == KIND.bicycle:
-            margin = min(0.7 + 0.07 * speed, 1.5)
-        else:
-            margin = min(0.3 + 0.03 * speed, 0.65) + 0.25 * objects[i, OBJECT.moving]
-        clearance += _over(1 - gap / margin, 0.0) ** 2 * (0.5 + speed / 4)
+        passing = speed - max(other_speed * cos, 0.0)
+        clearance += _crowding(objects[i], gap, speed, passing, cos)
         if speed > STOPPED_SPEED and bearing >= -AHEAD_COSINE:
-            first, last = contact_interval(ego, speed, other, other_speed)
-            if first <= last and 0 < first < _CLOSE_CALL_SECONDS:
-                nearness = (_CLOSE_CALL_SECONDS - first) / 0.45
-                close_call = max(close_call, (nearness * nearness if nearness < 1 else 1 + nearness) * (1.0 if bearing > AHEAD_COSINE or not in_lane else 0.4))
+            nearness = _nearness(ego, speed, other, other_speed)
+            if objects[i, OBJECT.moving]:  # its heading is uncertain, so a near miss counts too
+                wider = other[0], other[1], other[2], other[3], other[4], other[5] + min(0.45, gap / 2)
+                nearness = 0.7 * nearness + 0.3 * _nearness(ego, speed, wider, other_speed)
+            close_call = max(close_call, nearness * (1.0 if bearing > AHEAD_COSINE or not in_lane else 0.4))
     return collision, close_call, clearance
 
 
@@ -178,7 +210,15 @@ def _feel_step(ego: Array, acceleration_before: float, forward: float, weight: f
 
 @scalar
 def judge_plan(
-    roads: Roads, map_index: int, start: Array, scene: Scene, b: int, plan: Array, work: Workspace, row: int, terms: Array
+    roads: Roads,
+    map_index: int,
+    start: Array,
+    scene: Scene,
+    b: int,
+    plan: Array,
+    work: Workspace,
+    row: int,
+    terms: Array,
 ) -> None:
     """Fills `terms` [TERM] for a plan of JUDGED_POSES poses, using one row of the workspace."""
     line, own, count = scene.line[b], scene.own[b], int(scene.own[b, OWN.tracked])
@@ -215,11 +255,15 @@ def judge_plan(
         terms[TERM.red_light] += taste * clip(overrun + 0.3, 0.0, 4.0)
         if abs(offset) > 1.0:
             cosine = aligned_lane(roads, map_index, box[0], box[1], box[2], box[3], lanes)[2]
-            terms[TERM.wrong_way] += taste * (0.0 if cosine > 0.7 else 3 + speed / 2 if cosine > -0.3 else 8 + 4 * speed)
+            terms[TERM.wrong_way] += taste * (
+                0.0 if cosine > 0.7 else 3 + speed / 2 if cosine > -0.3 else 8 + 4 * speed
+            )
         limit = line[int(clip(station + EGO_CENTRE, 0.0, len(line) - 1.0)), LINE.limit]
         terms[TERM.speeding] += taste * _over(speed, limit) * (limit > 0)
         # The bumper's offset decides what is in the way.
-        front_offset = offset + 2.5 * (box[3] * line_value(line, station, LINE.cos) - box[2] * line_value(line, station, LINE.sin))
+        front_offset = offset + 2.5 * (
+            box[3] * line_value(line, station, LINE.cos) - box[2] * line_value(line, station, LINE.sin)
+        )
         excess = _over(speed, following_speed(objects, others, 0.0, station, front_offset))
         terms[TERM.tailgating] += taste * excess * (1.3 + 0.4 * excess)
 

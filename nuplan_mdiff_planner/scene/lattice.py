@@ -42,7 +42,15 @@ def follow_road(scene: Scene, b: int, motion: Array, first: int, cap: float) -> 
 
 @scalar
 def price_motion(
-    roads: Roads, map_index: int, ego: Array, scene: Scene, b: int, motion: Array, weights: Array, work: Workspace, terms: Array
+    roads: Roads,
+    map_index: int,
+    ego: Array,
+    scene: Scene,
+    b: int,
+    motion: Array,
+    weights: Array,
+    work: Workspace,
+    terms: Array,
 ) -> float:
     expand_motion(scene.line[b], scene.own[b], motion, work.plan[b])
     judge_plan(roads, map_index, ego, scene, b, work.plan[b], work, b, terms)
@@ -61,7 +69,15 @@ def copy_motion(source: Array, target: Array) -> None:
 
 @scalar
 def search_lattice(
-    roads: Roads, map_index: int, ego: Array, scene: Scene, b: int, weights: Array, work: Workspace, motions: Array, terms: Array
+    roads: Roads,
+    map_index: int,
+    ego: Array,
+    scene: Scene,
+    b: int,
+    weights: Array,
+    work: Workspace,
+    motions: Array,
+    terms: Array,
 ) -> float:
     """Leaves the cheapest motion in `motions[0]` and returns its cost. `motions[1]` and `terms` are working space."""
     own, trial, least = scene.own[b], motions[1], FAR

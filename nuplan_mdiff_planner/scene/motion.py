@@ -57,7 +57,9 @@ def expand_motion(line: Array, own: Array, motion: Array, plan: Array) -> None:
     station, speed, spacing = own[OWN.station], own[OWN.speed], knot_spacing(own)
     for step in range(len(plan)):
         offset, slope = offset_at(own, motion, spacing, station)
-        stretch = line_value(line, station, LINE.spacing) * max(1 - line_value(line, station, LINE.curvature) * offset, 0.3)
+        stretch = line_value(line, station, LINE.spacing) * max(
+            1 - line_value(line, station, LINE.curvature) * offset, 0.3
+        )
         plan[step, 0], plan[step, 1] = line_point(line, station, offset)
         plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / stretch)
         station += speed * STEP_SECONDS / math.sqrt(stretch * stretch + slope * slope)

@@ -21,13 +21,19 @@ from .motion import KNOTS, MOTION, expand_motion
 
 @Kernel
 def read_scene(b: int, roads: Roads, seen: Observation, routes: Array, scene: Scene) -> None:
-    map_index, lights, boxes = seen.status[b, STATUS.map], seen.lights[b, : seen.status[b, STATUS.lights]], seen.boxes[ago(seen, b, 0)]
+    map_index, lights, boxes = (
+        seen.status[b, STATUS.map],
+        seen.lights[b, : seen.status[b, STATUS.lights]],
+        seen.boxes[ago(seen, b, 0)],
+    )
     lay_guide_line(roads, map_index, routes[b], lights, seen.ego[b], boxes, scene.line[b], scene.own[b], scene.lanes[b])
     forecast(roads, seen, scene, b)
 
 
 @Kernel
-def build_features(b: int, roads: Roads, seen: Observation, scene: Scene, side: float, past: Array, features: Features) -> None:
+def build_features(
+    b: int, roads: Roads, seen: Observation, scene: Scene, side: float, past: Array, features: Features
+) -> None:
     describe_scene(roads, seen, scene, b, side, past[b], features)
 
 
@@ -38,9 +44,13 @@ def expand_motions(i: int, lines: Array, owns: Array, motions: Array, plans: Arr
 
 
 @Kernel
-def judge_plans(i: int, roads: Roads, seen: Observation, scene: Scene, plans: Array, work: Workspace, terms: Array) -> None:
+def judge_plans(
+    i: int, roads: Roads, seen: Observation, scene: Scene, plans: Array, work: Workspace, terms: Array
+) -> None:
     b, k = i // plans.shape[1], i % plans.shape[1]
-    judge_plan(roads, seen.status[b, STATUS.map], seen.ego[b], scene, b, plans[b, k, :JUDGED_POSES], work, i, terms[b, k])
+    judge_plan(
+        roads, seen.status[b, STATUS.map], seen.ego[b], scene, b, plans[b, k, :JUDGED_POSES], work, i, terms[b, k]
+    )
 
 
 @Kernel
@@ -72,13 +82,17 @@ class Reading:
     def expand(self, motions: Tensor) -> Tensor:
         """Motions [B, K, KNOTS, MOTION] as plans [B, K, PLAN_POSES, 3]."""
         plans = self.empty(*motions.shape[:2], PLAN_POSES, 3)
-        expand_motions(len(self) * motions.shape[1], self.scene.line, self.scene.own, motions.double().contiguous(), plans)
+        expand_motions(
+            len(self) * motions.shape[1], self.scene.line, self.scene.own, motions.double().contiguous(), plans
+        )
         return plans
 
     def judge(self, plans: Tensor) -> Tensor:
         """The terms [B, K, TERM] of plans [B, K, poses, 3]."""
         count, terms = len(self) * plans.shape[1], self.empty(*plans.shape[:2], len(TERM))
-        judge_plans(count, self.roads, self.seen, self.scene, plans.contiguous(), allocate_workspace(count, self.device), terms)
+        judge_plans(
+            count, self.roads, self.seen, self.scene, plans.contiguous(), allocate_workspace(count, self.device), terms
+        )
         return terms
 
     def fallback(self) -> Tensor:
@@ -96,5 +110,7 @@ class Reading:
     def select(self, rows: Tensor) -> Reading:
         selected = object.__new__(Reading)
         selected.roads, selected.device = self.roads, self.device
-        selected.seen, selected.scene = (map_arrays(lambda array: array[rows], part) for part in (self.seen, self.scene))
+        selected.seen, selected.scene = (
+            map_arrays(lambda array: array[rows], part) for part in (self.seen, self.scene)
+        )
         return selected

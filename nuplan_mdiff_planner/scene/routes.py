@@ -113,7 +113,9 @@ class _Router:
         return order
 
 
-def repair_route(road_map: RoadMap, block_ids: Sequence[str], ego: np.ndarray, goal: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def repair_route(
+    road_map: RoadMap, block_ids: Sequence[str], ego: np.ndarray, goal: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
     """The table [lanes, ROUTE] for an ego [EGO] and a goal [0 or 1, 2], and what was wrong with the listed blocks."""
     router = _Router(road_map)
     index = {str(block_id): block for block, block_id in enumerate(road_map.block_ids.tolist())}

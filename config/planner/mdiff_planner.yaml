@@ -1,0 +1,19 @@
+mdiff_planner:
+  _target_: nuplan_mdiff_planner.planner.MDiffPlanner
+  _convert_: all
+
+  strategy: base        # base, aggressive, conservative, comfortable, or a head that you trained
+  intensity: 1.0        # 0 is the base head, 1 the full strategy
+  prompt: null          # plain language; overrides the two above when it asks for a style
+  prompt_file: null     # the same from a text file, or a YAML list of {time, prompt}
+  checkpoint: null      # a path; null means the bundled weights
+  safety_check: true    # false drives one unchecked sample
+  device: cpu           # or cuda
+  seed: 0
+  sampler: dpm_solver   # or ddim
+  sampling_steps: 3     # network calls for each plan
+
+  llm:                  # prompts stay on this machine unless a model is named; the key comes from OPENAI_API_KEY
+    model: null
+    base_url: null      # any OpenAI-compatible endpoint; null means OpenAI's
+    timeout: null       # [s]

@@ -1,0 +1,129 @@
+"""Turns the devkit's planner inputs into the arrays that the engine would give."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from nuplan.common.actor_state.ego_state import EgoState
+from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
+from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
+
+from simulator_accel import BOX, COLOUR, EGO, KIND, STATUS, Observation, RoadMap
+from simulator_accel.columns import HISTORY_FRAMES, STEP_SECONDS
+from simulator_accel.files.logs import localise_boxes, localise_lights
+from simulator_accel.files.maps import read_map
+from simulator_accel.launch import to_device
+from simulator_accel.road_map import Roads
+
+from ..scene.reading import Reading
+from ..scene.routes import ROUTE, repair_route, stack_routes
+
+logger = logging.getLogger(__name__)
+
+_KINDS = {kind: getattr(KIND, kind.fullname, KIND.generic_object) for kind in TrackedObjectType}
+_STEP_MICROSECONDS = round(STEP_SECONDS * 1e6)
+_loading = threading.Lock()
+
+
+@functools.lru_cache(maxsize=8)
+def _load_map(path: str, name: str, device: torch.device) -> tuple[RoadMap, Roads]:
+    road_map = read_map(Path(path), name)
+    return road_map, to_device(road_map.roads, device)
+
+
+def ego_row(state: EgoState) -> list[float]:
+    """In the order of EGO, in the map's projected frame."""
+    motion = state.dynamic_car_state
+    velocity, acceleration = motion.rear_axle_velocity_2d, motion.rear_axle_acceleration_2d
+    turning = state.tire_steering_angle, motion.angular_velocity, motion.angular_acceleration
+    return [*state.rear_axle.serialize(), velocity.x, acceleration.x, *turning, velocity.y, acceleration.y]
+
+
+class Observer:
+    """For one scenario."""
+
+    def __init__(self, initialization: PlannerInitialization, device: torch.device) -> None:
+        # The map's own file is read in bulk; the devkit's objects would take minutes for a city.
+        map_api = initialization.map_api
+        path = map_api._maps_db.get_gpkg_path_and_store_on_disk(map_api.map_name)
+        with _loading:
+            self._map, self._roads = _load_map(path, map_api.map_name, device)
+        self.origin, self._device = self._map.origin, device
+        self._block_ids = [str(block_id) for block_id in initialization.route_roadblock_ids or ()]
+        goal = initialization.mission_goal
+        self._goal = np.reshape([] if goal is None else [goal.x, goal.y], (-1, 2)) - self.origin
+        self._routes: torch.Tensor | None = None
+        self._tracks: dict[str, int] = {}
+        self._frames: dict[int, np.ndarray] = {}
+        self._first_time = 0
+        self.seconds = 0.0  # since the first step
+
+    def rehearsal(self) -> Reading:
+        """An empty scene, with arrays of the same types as a real one's."""
+        routes = torch.from_numpy(stack_routes([np.zeros((0, len(ROUTE)), np.int32)])).to(self._device)
+        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, routes)
+
+    def read(self, current: PlannerInput) -> Reading:
+        now = current.history.ego_states[-1]
+        ego = np.array(ego_row(now))
+        if not np.isfinite(ego[: EGO.speed]).all():
+            raise ValueError("the ego's pose is not finite")
+        ego = np.nan_to_num(ego, posinf=0, neginf=0)
+        ego[[EGO.x, EGO.y]] -= self.origin
+        if self._routes is None:
+            table, faults = repair_route(self._map, self._block_ids, ego, self._goal)
+            if faults:
+                logger.warning("Repaired the route: %s", "; ".join(faults))
+            self._routes, self._first_time = torch.from_numpy(stack_routes([table])).to(self._device), now.time_us
+        self.seconds = (now.time_us - self._first_time) * 1e-6
+        lights = [
+            (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
+            for light in current.traffic_light_data or ()
+        ]
+        step = current.iteration.index
+        return self._reading(ego, self._boxes(current.history, step), lights, step, self._routes)
+
+    def _reading(
+        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, routes: torch.Tensor
+    ) -> Reading:
+        rows = localise_lights(lights, self._map)
+        status = np.zeros((1, len(STATUS)), np.int32)
+        status[0, [STATUS.step, STATUS.slots, STATUS.lights]] = step, boxes.shape[1], len(rows)
+        seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
+        return Reading(self._roads, to_device(seen, self._device), routes)
+
+    def _boxes(self, history: Any, step: int) -> np.ndarray:
+        """The ring of boxes, resampled to 10 Hz whatever the history's rate and length."""
+        observations = {state.time_us: seen for state, seen in zip(history.ego_states, history.observations)}
+        times = np.array(list(observations))
+        errors = np.abs(
+            times - (history.ego_states[-1].time_us - _STEP_MICROSECONDS * np.arange(HISTORY_FRAMES))[:, None]
+        )
+        ages = np.flatnonzero(errors.min(axis=1) <= _STEP_MICROSECONDS / 2)
+        used = times[errors.argmin(axis=1)[ages]].tolist()
+        self._frames = {
+            time: self._frames[time] if time in self._frames else self._convert(observations[time]) for time in used
+        }
+        frames = [self._frames[time] for time in used]
+        rows = np.concatenate(frames)
+        tracks, slots = np.unique(rows[:, BOX.track], return_inverse=True)
+        boxes = np.zeros((HISTORY_FRAMES, max(len(tracks), 1), len(BOX)), np.float32)
+        boxes[np.repeat((step - ages) % HISTORY_FRAMES, [len(frame) for frame in frames]), slots] = rows
+        return boxes
+
+    def _convert(self, observation: Any) -> np.ndarray:
+        rows = []
+        for tracked in observation.tracked_objects:
+            box, velocity = tracked.box, tracked.velocity
+            centre, track = box.center, self._tracks.setdefault(tracked.track_token or tracked.token, len(self._tracks))
+            kind = _KINDS[tracked.tracked_object_type]
+            rows.append(
+                (1, centre.x, centre.y, centre.heading, velocity.x, velocity.y, box.length, box.width, kind, track)
+            )
+        return localise_boxes(np.array(rows, np.float64).reshape(-1, len(BOX)), self.origin)

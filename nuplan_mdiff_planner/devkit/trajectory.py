@@ -1,0 +1,34 @@
+"""A plan as the devkit wants it."""
+
+from __future__ import annotations
+
+import numpy as np
+from nuplan.common.actor_state.car_footprint import CarFootprint
+from nuplan.common.actor_state.dynamic_car_state import DynamicCarState
+from nuplan.common.actor_state.ego_state import EgoState
+from nuplan.common.actor_state.state_representation import StateSE2, StateVector2D, TimePoint
+from nuplan.planning.simulation.trajectory.interpolated_trajectory import InterpolatedTrajectory
+
+from simulator_accel.columns import STEP_SECONDS
+
+
+def to_trajectory(plan: np.ndarray, origin: np.ndarray, now: EgoState) -> InterpolatedTrajectory:
+    """`plan` is [poses, 3] from the present on, less the map's origin."""
+    vehicle = now.car_footprint.vehicle_parameters
+    to_centre, still = vehicle.rear_axle_to_center, StateVector2D(0.0, 0.0)
+    forward = np.column_stack([np.cos(plan[:, 2]), np.sin(plan[:, 2])])
+    speeds = np.linalg.norm(np.gradient(plan[:, :2], STEP_SECONDS, axis=0), axis=1)
+    centres = plan[:, :2] + origin + to_centre * forward
+    rows = np.column_stack([centres, np.arctan2(forward[:, 1], forward[:, 0]), speeds]).tolist()
+    return InterpolatedTrajectory(
+        [
+            EgoState(
+                CarFootprint(StateSE2(x, y, heading), vehicle),
+                DynamicCarState(to_centre, StateVector2D(speed, 0.0), still),
+                tire_steering_angle=0.0,
+                is_in_auto_mode=True,
+                time_point=TimePoint(now.time_us + round(step * STEP_SECONDS * 1e6)),
+            )
+            for step, (x, y, heading, speed) in enumerate(rows)
+        ]
+    )

@@ -1,0 +1,5 @@
+"""`planner=mdiff_planner`."""
+
+from .devkit.planner import MDiffPlanner
+
+__all__ = ["MDiffPlanner"]

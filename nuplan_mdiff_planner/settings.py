@@ -1,0 +1,46 @@
+"""The planner's configuration."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Optional
+
+from pydantic import ConfigDict, Field, field_validator
+
+from simulator_accel.launch import resolve_device
+
+from .language import LLMConfig
+from .model.checkpoint import bundled_checkpoint, shared_model
+from .policy import Policy, Sampling
+from .strategy import Style
+
+
+class PlannerConfig(Sampling):
+    """The keys of `config/planner/mdiff_planner.yaml`."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)  # it could be a misplaced API key
+
+    strategy: str = "base"
+    intensity: float = Field(1.0, ge=0, le=1)
+    prompt: Optional[str] = None
+    prompt_file: Optional[Path] = None
+    checkpoint: Optional[Path] = None
+    device: str = "cpu"
+    llm: Optional[LLMConfig] = None
+
+    @field_validator("llm", mode="before")
+    @classmethod
+    def _without_nulls(cls, llm: Any) -> Any:
+        """The YAML file lists the keys as null, so that Hydra lets users override them."""
+        if not isinstance(llm, dict):
+            return llm
+        return {key: value for key, value in llm.items() if value is not None} or None
+
+    @property
+    def style(self) -> Style:
+        return Style(strategy=self.strategy, intensity=self.intensity)
+
+    def policy(self) -> Policy:
+        """Raises ValueError or OSError if the device, checkpoint or strategy will not do."""
+        model = shared_model(self.checkpoint or bundled_checkpoint(), resolve_device(self.device))
+        return Policy(model, self, self.style)

@@ -1,0 +1,61 @@
+"""The `mdiff-train` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from nuplan_mdiff_planner.cli import add_scenario_arguments, positive, run_command
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mdiff-train", description="Makes weights. Every stage resumes when run again."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=f"{__package__}.commands.run_{name}")
+        return command
+
+    generate = add("generate", "generate scenarios with SUMO, as nuPlan files")
+    generate.add_argument("out", metavar="DATA_ROOT", type=Path)
+    generate.add_argument("--scenarios", type=positive, default=100, metavar="N", help="(default: 100)")
+    generate.add_argument("--seed", type=int, default=0, help="sets with different seeds share no map (default: 0)")
+    generate.add_argument("--signalised", action="store_true", help="only scenarios that meet a traffic light")
+
+    cache = add("cache", "copy scenarios from nuPlan files into a compact cache")
+    add_scenario_arguments(cache)
+    cache.add_argument("out", metavar="CACHE", type=Path)
+
+    imitate = add("imitate", "learn from the search teacher")
+    rft = add("rft", "fine-tune in closed loop with PlannerRFT")
+    grpo = add("grpo", "tune one style's head")
+    everything = add("all", "rebuild the bundled weights from nothing")
+    for command in (imitate, rft, grpo):
+        command.add_argument("cache", metavar="CACHE", type=Path, help="training scenarios")
+        start = "random weights" if command is imitate else "the bundled weights"
+        command.add_argument("--checkpoint", type=Path, metavar="FILE", help=f"start from this (default: {start})")
+    for command in (imitate, rft):
+        command.add_argument(
+            "--validation", type=Path, required=True, metavar="CACHE", help="scenarios that choose the result"
+        )
+    grpo.add_argument("--style", required=True, metavar="NAME|FILE", help="a bundled style, or a YAML file of your own")
+    for command in (imitate, rft, grpo, everything):
+        command.add_argument(
+            "--out", type=Path, required=True, metavar="FOLDER", help="for state, logs and model.safetensors"
+        )
+        command.add_argument("--recipe", type=Path, metavar="FILE", help="YAML that overrides the default settings")
+        command.add_argument("--device", default="cpu", help="cpu (default) or cuda")
+    for command in (generate, cache, everything):
+        command.add_argument(
+            "--workers", type=positive, default=os.cpu_count(), metavar="N", help="(default: one for each core)"
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return run_command(_parser(), argv)
