@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
 from typing import Any, Callable, TypeVar
@@ -56,6 +57,13 @@ def to_device(arrays: Arrays, device: torch.device) -> Arrays:
     return map_arrays(lambda array: torch.as_tensor(array, device=device).contiguous(), arrays)
 
 
+def _device_of(arguments: Any) -> torch.device:
+    """That of the first argument, which must be a tensor or a named tuple of them."""
+    while isinstance(arguments, tuple):
+        arguments = arguments[0]
+    return arguments.device
+
+
 class Kernel:
     """Decorator: `kernel(count, *arguments)` runs the body for every index below `count`."""
 
@@ -64,11 +72,8 @@ class Kernel:
         self.__doc__ = body.__doc__
 
     def __call__(self, count: int, *arguments: Any) -> None:
-        first = arguments[0]
-        while isinstance(first, tuple):
-            first = first[0]
         if count:
-            (self.run_on_cuda if first.is_cuda else self.run_on_cpu)(count, *arguments)
+            (self.run_on_cuda if _device_of(arguments).type == "cuda" else self.run_on_cpu)(count, *arguments)
 
     def run_on_cpu(self, count: int, *arguments: Any) -> None:
         """Uses as many threads as torch does."""
@@ -91,8 +96,11 @@ class Kernel:
             arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
             self.cuda_grid[blocks, _THREADS_PER_BLOCK](count, arrays)
             return
-        with cuda.gpus[torch.cuda.current_device()]:
-            stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        device = _device_of(arguments)
+        with cuda.gpus[device.index], warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*Grid size")  # small batches are the caller's choice
+            # On torch's own stream, the kernel is ordered with the tensor operations around it and needs no waiting.
+            stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
             view = functools.partial(cuda.as_cuda_array, sync=False)
             arrays = tuple(map_arrays(view, argument) for argument in arguments)
             self.cuda_grid[blocks, _THREADS_PER_BLOCK, stream](count, arrays)
@@ -108,17 +116,19 @@ class Kernel:
     def cuda_grid(self) -> Any:
         from numba import cuda
 
-        body = self.body
-
-        def grid(count: int, arguments: tuple) -> None:
-            index = cuda.grid(1)
-            if index < count:
-                body(index, *arguments)
-
-        return cuda.jit(grid)
+        # Numba's simulator finds `cuda` only among a kernel's globals.
+        return cuda.jit(FunctionType(_grid.__code__, {"__name__": __name__, "_body": self.body, "_cuda": cuda}))
 
 
-_body: Callable[..., None]  # each kernel binds its own in a copy of the function below
+# Each kernel binds these in its own copies of the two functions below.
+_body: Callable[..., None]
+_cuda: Any
+
+
+def _grid(count: int, arguments: tuple) -> None:
+    index = _cuda.grid(1)  # noqa: F821
+    if index < count:
+        _body(index, *arguments)  # noqa: F821
 
 
 def _loop(start: int, stop: int, arguments: tuple) -> None:

@@ -14,6 +14,7 @@ from .launch import Array
 from .polygon_grid import ENTRY, GRID, build_grid
 
 _TOLERANCE = 0.005  # m; nuPlan's lines have a vertex every 0.25 m, most of which say nothing
+_LANE_TOLERANCE = 0.0001  # m; the lane under a corner at a single instant decides who is at fault
 
 
 class _Layer(NamedTuple):
@@ -122,11 +123,9 @@ class RoadMap:
         split = self.first_connector
         layers = [self.areas, self.intersections, *np.split(self.lane_polygons, [split]), self.block_polygons]
         owners = [np.arange(len(layer)) + split * (i == LAYER.connector) for i, layer in enumerate(layers)]
-        grid = build_grid(
-            shapely.simplify(np.concatenate(layers), _TOLERANCE),
-            np.repeat(np.arange(len(layers)), [len(layer) for layer in layers]),
-            np.concatenate(owners),
-        )
+        kinds = np.repeat(np.arange(len(layers)), [len(layer) for layer in layers])
+        tolerances = np.where(np.isin(kinds, [LAYER.lane, LAYER.connector]), _LANE_TOLERANCE, _TOLERANCE)
+        grid = build_grid(shapely.simplify(np.concatenate(layers), tolerances), kinds, np.concatenate(owners))
         points, point_bounds = _centreline_points(self.centrelines)
         successor_bounds = np.cumsum([0] + [len(successors) for successors in self.successors])
         lanes = np.zeros((len(self.lane_ids), len(LANE)), np.int32)

@@ -112,20 +112,24 @@ class Simulation:
 
     def fork(self, rows: Tensor) -> Simulation:
         """An independent copy of some rows, which may repeat."""
-        forked = copy.copy(self)
+        forked, rows = copy.copy(self), rows.to(self.device)
         forked.state = map_arrays(lambda array: array.index_select(0, rows), self.state)
         return forked
 
     def score_candidates(self, plans: Tensor, steps: int) -> Tensor:
         """Tracks each of `plans` [B, K, poses, 3] from the present, leaving it unchanged: [B, K, steps, METRIC]."""
+        if plans.ndim != 4 or len(plans) != len(self):
+            raise ValueError(f"candidates must have shape [{len(self)}, K, poses, 3], not {list(plans.shape)}")
         rows = torch.arange(len(self), device=self.device).repeat_interleave(plans.shape[1])
         return self.fork(rows).scored_step(plans.flatten(0, 1), steps).unflatten(0, plans.shape[:2])
 
     def _follow(self, plans: Tensor, steps: int, scored: int) -> Tensor:
         if plans.ndim != 3 or len(plans) != len(self) or plans.shape[2] != 3:
             raise ValueError(f"plans must have shape [{len(self)}, poses, 3], not {list(plans.shape)}")
-        if not max(LOOK_AHEAD + 2, steps + 1) <= plans.shape[1] <= PLAN_POSES:
-            least = max(LOOK_AHEAD + 2, steps + 1)
+        if steps < 1:
+            raise ValueError(f"steps must be at least 1, not {steps}")
+        least = max(LOOK_AHEAD + 2, steps + 1)
+        if not least <= plans.shape[1] <= PLAN_POSES:
             raise ValueError(f"plans must have {least} to {PLAN_POSES} poses, not {plans.shape[1]}")
         plans = plans.detach().to(self.device, torch.float64).contiguous()
         if not plans.sum().isfinite():

@@ -9,11 +9,12 @@ import torch
 from .columns import BOX, EGO, HISTORY_FRAMES, LIGHT, METRIC, PLAN_POSES, STATUS
 from .episode import INFO, Logs, box_rows, light_rows
 from .launch import Array, Kernel, scalar
+from .leaders import BODY
 from .metrics.comfort import TRACE
 from .metrics.score import TALLY, Ledger, score_drive, score_step, tally_step
 from .road_map import Roads
 from .road_queries import LANE_SET_SIZE
-from .traffic import BODY, CORRIDOR_PIECES, FOOTPRINT_PIECES, ROUTE_LANES, Traffic, advance_traffic, create_traffic
+from .traffic import CORRIDOR_PIECES, FOOTPRINT_PIECES, ROUTE_LANES, Traffic, advance_traffic, create_traffic
 from .vehicle import PROFILE, fit_plan, track_plan
 
 
@@ -61,6 +62,7 @@ def allocate(count: int, steps: int, slots: int, lights: int, reactive: bool, de
             zeros(bodies, len(BODY)),
             zeros(bodies, 1 + ROUTE_LANES, dtype=torch.int32),
             zeros(bodies, FOOTPRINT_PIECES, 6),
+            zeros(bodies, dtype=torch.int32),
             zeros(CORRIDOR_PIECES, 6),
         ),
     )

@@ -16,15 +16,14 @@ from .geometry import (
     Rectangle,
     box_rectangle,
     clip,
-    distance,
     ego_rectangle,
     load_rectangle,
     norm,
     separation,
     store_rectangle,
-    to_frame,
 )
 from .launch import Array, scalar
+from .leaders import BODY, chain_distance, chain_touches, find_leader, sort_bodies
 from .road_map import LANE, LAYER, MEASURE, POINT, Roads
 from .road_queries import NONE, lanes_at, light_colour, point_at, polygon_holds, project
 
@@ -42,27 +41,11 @@ _REMEMBERED_LANES = 5  # only these last lanes of a route have stop lines
 _SHORTEST_PIECE = 2.5  # m
 
 
-class _Body(NamedTuple):
-    """What occupies a slot: a reactive vehicle, a replayed object, or the ego in the slot after the last."""
-
-    pieces: int = 0  # of its footprint; 0 for an empty slot
-    reactive: int = 1
-    speed: int = 2
-    target_speed: int = 3
-    arc: int = 4  # on the first lane of its route
-    vertex: int = 5
-    x: int = 6  # a circle around its footprint
-    y: int = 7
-    radius: int = 8
-
-
-BODY = _Body()
-
-
 class Traffic(NamedTuple):
     bodies: Array  # [B, slots + 1, BODY]
     routes: Array  # [B, slots, 1 + ROUTE_LANES] a count, then the lanes from the current one on
     footprints: Array  # [B, slots + 1, FOOTPRINT_PIECES, 6] the box, then the path that it claims
+    order: Array  # [B, slots + 1] the slots, sorted by station
     corridor: Array  # [B, CORRIDOR_PIECES, 6] working space
 
 
@@ -130,7 +113,7 @@ def create_traffic(
     """Turns the first frame's vehicles into reactive ones, and writes that frame to `boxes`."""
     bodies, routes, footprints = traffic.bodies[b], traffic.routes[b], traffic.footprints[b]
     for slot in range(len(bodies)):
-        bodies[slot, BODY.reactive] = 0
+        bodies[slot, BODY.reactive], traffic.order[b, slot] = 0, slot
     _place_others(ego, logged, boxes, bodies, footprints)
     target_speed = _DEFAULT_SPEED
     for slot in range(len(logged)):
@@ -212,60 +195,6 @@ def _widen_path(roads: Roads, body: Array, route: Array, length: float, half_wid
 
 
 @scalar
-def _chain_touches(chain: Array, rectangle: Rectangle) -> bool:
-    for i in range(len(chain)):
-        if separation(load_rectangle(chain[i], 0), rectangle) <= 0:
-            return True
-    return False
-
-
-@scalar
-def _chain_distance(chain: Array, rectangle: Rectangle, nearest: float) -> float:
-    """The smaller of `nearest` and the distance to the chain."""
-    for i in range(len(chain) - 1, -1, -1):
-        piece = load_rectangle(chain[i], 0)
-        if separation(piece, rectangle) < nearest:
-            nearest = min(nearest, distance(piece, rectangle))
-    return nearest
-
-
-@scalar
-def _nearest_body(slot: int, bodies: Array, footprints: Array, corridor: Array) -> tuple[float, float]:
-    """The gap to the nearest body that meets the corridor, or FAR, and its speed along this vehicle's heading."""
-    own = footprints[slot, : int(bodies[slot, BODY.pieces])]
-    x, y, cos, sin, _, half_width = load_rectangle(own[0], 0)
-    rear = front = right = left = 0.0
-    for i in range(len(corridor)):
-        end_x, end_y = (
-            corridor[i, 0] + corridor[i, 4] * corridor[i, 2],
-            corridor[i, 1] + corridor[i, 4] * corridor[i, 3],
-        )
-        forward, sideways = to_frame(end_x - x, end_y - y, cos, sin)
-        rear, front, right, left = min(rear, forward), max(front, forward), min(right, sideways), max(left, sideways)
-    gap, speed = FAR, 0.0
-    for other in range(len(bodies)):
-        dx, dy = bodies[other, BODY.x] - x, bodies[other, BODY.y] - y
-        forward, sideways = to_frame(dx, dy, cos, sin)
-        outside = max(max(rear - forward, forward - front), max(right - sideways, sideways - left))
-        if outside > bodies[other, BODY.radius] + half_width or bodies[other, BODY.pieces] == 0 or other == slot:
-            continue
-        apart = norm(bodies[other, BODY.x] - bodies[slot, BODY.x], bodies[other, BODY.y] - bodies[slot, BODY.y])
-        if apart - bodies[other, BODY.radius] - bodies[slot, BODY.radius] > gap:
-            continue
-        in_the_way = False
-        for piece in range(int(bodies[other, BODY.pieces])):
-            in_the_way = in_the_way or _chain_touches(corridor, load_rectangle(footprints[other, piece], 0))
-        if not in_the_way:
-            continue
-        for piece in range(int(bodies[other, BODY.pieces])):
-            nearer = _chain_distance(own, load_rectangle(footprints[other, piece], 0), gap)
-            if nearer < gap:
-                gap = nearer
-                speed = bodies[other, BODY.speed] * (footprints[other, 0, 2] * cos + footprints[other, 0, 3] * sin)
-    return gap, speed
-
-
-@scalar
 def _claim_path(roads: Roads, body: Array, route: Array, box: Rectangle, ahead: float, footprint: Array) -> None:
     claim = min(box[4] + body[BODY.speed] * _HEADWAY, ahead)
     _occupy(body, footprint, box, body[BODY.speed])
@@ -276,6 +205,17 @@ def _claim_path(roads: Roads, body: Array, route: Array, box: Rectangle, ahead: 
         body[BODY.x] = (box[0] - box[4] * box[2] + last[0] + last[4] * last[2]) / 2
         body[BODY.y] = (box[1] - box[4] * box[3] + last[1] + last[4] * last[3]) / 2
         body[BODY.radius] = (box[4] + max(claim, box[4])) / 2 + box[5]
+
+
+@scalar
+def _longest_reach(bodies: Array, footprints: Array, seconds: float) -> float:
+    """How far any footprint can extend, before or after this step, from where its box is now."""
+    reach = 0.0
+    for slot in range(len(bodies)):
+        if bodies[slot, BODY.pieces] > 0:
+            speed = (bodies[slot, BODY.speed] + _ACCELERATION * seconds) * bodies[slot, BODY.reactive]
+            reach = max(reach, footprints[slot, 0, 4] + footprints[slot, 0, 5] + speed * (_HEADWAY + seconds))
+    return reach
 
 
 @scalar
@@ -299,6 +239,8 @@ def advance_traffic(
         if norm(footprints[slot, 0, 0] - ego_box[0], footprints[slot, 0, 1] - ego_box[1]) > _RADIUS:
             bodies[slot, BODY.reactive] = 0
     _place_others(ego, logged, boxes, bodies, footprints)
+    order, axis, reach = traffic.order[b], (ego_box[2], ego_box[3]), _longest_reach(bodies, footprints, seconds)
+    sort_bodies(bodies, footprints, order, axis[0], axis[1])
 
     for slot in range(count):
         if bodies[slot, BODY.reactive] == 0:
@@ -307,15 +249,15 @@ def advance_traffic(
         ahead = _extend_route(roads, map_index, lights, body, route)
         corridor = traffic.corridor[b]
         corridor = corridor[: _widen_path(roads, body, route, max(ahead, 0.01), footprint[0, 5], corridor)]
-        gap, leader_speed = _nearest_body(slot, bodies, footprints, corridor)
+        gap, leader_speed = find_leader(slot, bodies, footprints, order, corridor, axis, reach)
         for i in range(max(route[0] - _REMEMBERED_LANES, 0) + 1, route[0] + 1):
             if (
                 roads.lanes[route[i], LANE.has_signal]
                 and light_colour(roads, map_index, lights, route[i]) == COLOUR.red
             ):
                 line = load_rectangle(roads.measures[route[i]], MEASURE.stop_line)
-                nearer = _chain_distance(footprint[: int(body[BODY.pieces])], line, gap)
-                if nearer < gap and _chain_touches(corridor, line):
+                nearer = chain_distance(footprint[: int(body[BODY.pieces])], line, gap)
+                if nearer < gap and chain_touches(corridor, line):
                     gap, leader_speed = nearer, 0.0
         if gap == FAR:
             gap = ahead - footprint[0, 4]

@@ -16,6 +16,7 @@ LOOK_AHEAD = 10  # steps
 _STOPPING_SPEED = 0.2
 _ACCELERATION_LAG = 0.2  # s
 _STEERING_LAG = 0.05  # s
+_SMALL_TURN = 0.1  # rad
 
 
 class _Profile(NamedTuple):
@@ -31,14 +32,25 @@ PROFILE = _Profile()
 
 
 @scalar
+def _turned_forward(forward: float, left: float, turn: float) -> float:
+    """A vector's forward part after a small turn. The series is good to 2e-11, and far cheaper than cos and sin."""
+    square = turn * turn
+    cos = 1 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720)))
+    return forward * cos + left * turn * (1 - square * (1 / 6 - square * (1 / 120)))
+
+
+@scalar
 def _fit_speeds(plan: Array, profile: Array, steps: int) -> None:
     """nuPlan's jerk penalty of 1e-4 comes to (I + D2' D2) v = displacement / dt, solved here by banded LDL'."""
     near = far = far_before = pivot = pivot_before = value = value_before = 0.0
+    anchor, cos, sin = 0.0, 1.0, 0.0
     for i in range(steps):
         # Which of the three second differences that could hold sample i exist.
         starts, centres, ends = 1.0 * (i < steps - 2), 1.0 * (0 < i < steps - 1), 1.0 * (i > 1)
-        along = (plan[i + 1, 0] - plan[i, 0]) * math.cos(plan[i, 2])
-        along += (plan[i + 1, 1] - plan[i, 1]) * math.sin(plan[i, 2])
+        if abs(plan[i, 2] - anchor) > _SMALL_TURN:
+            anchor, cos, sin = plan[i, 2], math.cos(plan[i, 2]), math.sin(plan[i, 2])
+        forward, left = to_frame(plan[i + 1, 0] - plan[i, 0], plan[i + 1, 1] - plan[i, 1], cos, sin)
+        along = _turned_forward(forward, left, plan[i, 2] - anchor)
         diagonal = 1 + starts + 4 * centres + ends - near * near * pivot - far_before * far_before * pivot_before
         value, value_before = along / STEP_SECONDS - near * value - far_before * value_before, value
         inverse = 1 / diagonal

@@ -54,7 +54,7 @@ def street(lanes: int = 2, limit: float = 15.0, signalised: bool = False) -> Roa
         lane_ids=np.arange(100, 100 + len(lines)),
         lane_blocks=blocks,
         lane_limits=np.full(len(lines), limit),
-        centrelines=lines,
+        centrelines=shapely.segmentize(lines, 0.5),  # reactive vehicles, as nuPlan's, never use a last segment
         lane_polygons=polygons,
         connections=np.array([[lane, count + lane] for lane in range(lanes)] + [[count + lanes, lanes]]),
         stop_lines=np.array(stop_lines if signalised else [shapely.Polygon()] * count),
