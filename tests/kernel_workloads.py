@@ -1,0 +1,75 @@
+"""Workloads that between them launch every kernel in the project, for the CUDA checks in `engine/test_cuda.py`.
+
+To cover a new kernel, add to WORKLOADS a function that takes a device and returns named tensors. Keep it tiny: Numba's
+simulator runs kernels as plain Python.
+
+As a script, `python -m tests.kernel_workloads ptx|simulator FILE` does one check's CUDA half and saves the result.
+"""
+
+from __future__ import annotations
+
+import sys
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numba
+import torch
+
+from simulator_accel import KIND, Scenarios, Simulation
+from simulator_accel.launch import Kernel, map_arrays
+from simulator_accel.simulation import TRAFFIC_MODES
+from tests.synthetic import Actor, episode, straight_plans
+
+
+def engine(device: str) -> dict[str, torch.Tensor]:
+    crowd = [Actor(50, 0, 3), Actor(20, 0, 9), Actor(48, -3.5, 5), Actor(53, 1, kind=KIND.traffic_cone, length=0.4)]
+    episodes = [episode(crowd, steps=18, start=(40, 0, 0), red_from=-5), episode(steps=6, start=(0, 0, 0.4))]
+    scenarios, results = Scenarios(episodes, device), {}
+    for traffic in TRAFFIC_MODES:
+        simulation = Simulation(scenarios, traffic)
+        simulation.place(simulation.observation.ego.clone())
+        simulation.step(straight_plans(simulation.observation.ego, 9.0))
+        results[f"{traffic} terms"] = simulation.scored_step(straight_plans(simulation.observation.ego, 14.0), 16)
+        results[f"{traffic} metrics"] = simulation.metrics()
+        results.update({f"{traffic} {name}": array for name, array in simulation.observation._asdict().items()})
+    return results
+
+
+WORKLOADS = [engine]
+
+
+def run_workloads(device: str) -> dict[str, torch.Tensor]:
+    return {f"{load.__name__}: {name}": array.cpu() for load in WORKLOADS for name, array in load(device).items()}
+
+
+def _in_simulator() -> dict[str, torch.Tensor]:
+    with mock.patch.object(Kernel, "run_on_cpu", Kernel.run_on_cuda):
+        return run_workloads("cpu")
+
+
+def _as_ptx() -> dict[str, str]:
+    """Compiles each kernel for the types that it is launched with, as if an H100 were present."""
+    from numba import cuda
+    from numba.cuda.typing.typeof import typeof
+
+    launches: dict[Kernel, Any] = {}
+    run_on_cpu = Kernel.run_on_cpu
+
+    def note(kernel: Kernel, count: int, *arguments: Any) -> None:
+        launches[kernel] = typeof(tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments))
+        run_on_cpu(kernel, count, *arguments)
+
+    with mock.patch.object(Kernel, "run_on_cpu", note):
+        run_workloads("cpu")
+    h100 = SimpleNamespace(compute_capability=(9, 0))
+    compiled = {}
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=h100):
+        for kernel, types in launches.items():
+            ptx, _ = cuda.compile_ptx(kernel.cuda_grid.py_func, (numba.int64, types), cc=h100.compute_capability)
+            compiled[f"{kernel.body.__module__}.{kernel.body.__name__}"] = ptx
+    return compiled
+
+
+if __name__ == "__main__":
+    torch.save({"ptx": _as_ptx, "simulator": _in_simulator}[sys.argv[1]](), sys.argv[2])
