@@ -28,7 +28,7 @@ _SHIFTS = (
     *((0.0, speed) for speed in (0.75, -0.75, 2.1, -2.1, -4.5, -8.0)),
     *((side * left, speed) for left, speed in ((0.2, 0.0), (0.6, 0.0), (0.6, -3.0)) for side in (1, -1)),
 )
-_NOISE_SCALE = 0.5
+NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
 _UNSAFE_COST = 1e6
@@ -69,7 +69,7 @@ def fallback_driver(reading: Reading) -> Decision:
 def _noise_table(seed: int, tokens: int, shape: tuple[int, ...], device: torch.device) -> Tensor:
     """[steps, tokens, *shape]. A token's noise does not depend on how many others there are."""
     noise = np.random.default_rng(seed).standard_normal((tokens, _NOISE_PERIOD, *shape), np.float32)
-    return torch.from_numpy(_NOISE_SCALE * noise).transpose(0, 1).to(device)
+    return torch.from_numpy(NOISE_SCALE * noise).transpose(0, 1).to(device)
 
 
 class Policy:

@@ -5,16 +5,36 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from nuplan_mdiff_planner.model.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.scenario_filter import choose_scenarios
 from nuplan_mdiff_planner.yaml_files import Model, read_yaml, validated
-from simulator_accel import Cache, Dataset
+from simulator_accel import Cache, Dataset, Episode
+from simulator_accel.launch import resolve_device
 
 from .caching import build_cache
+from .grpo import GrpoRecipe, tune_style
 from .imitation import ImitationRecipe, imitate
+from .planner_rft.recipe import RftRecipe
+from .planner_rft.trainer import fine_tune
+from .style_reward import read_style
 from .training_set import TrainingSet
 
 RESULT = "model.safetensors"
+
+
+class FullRecipe(BaseModel):
+    """The defaults are those of the bundled weights."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    training_scenarios: PositiveInt = 3000
+    validation_scenarios: PositiveInt = 400
+    imitate: ImitationRecipe = ImitationRecipe()
+    rft: RftRecipe = RftRecipe()
+    grpo: GrpoRecipe = GrpoRecipe()
+    styles: tuple[str, ...] = ("aggressive", "conservative", "comfortable")
 
 
 def _recipe(kind: type[Model], path: Path | None) -> Model:
@@ -50,3 +70,44 @@ def run_imitate(args: argparse.Namespace) -> None:
     _keep(
         args.out, imitate(TrainingSet(Cache(args.cache).episodes(), args.device), validation, recipe, args.out, start)
     )
+
+
+def run_rft(args: argparse.Namespace) -> None:
+    _refuse_to_overwrite(args.out)
+    recipe, start = _recipe(RftRecipe, args.recipe), load_checkpoint(args.checkpoint or bundled_checkpoint())
+    resolve_device(args.device)
+    validation = Cache(args.validation).episodes()
+    _keep(args.out, fine_tune(start, Cache(args.cache).episodes(), validation, recipe, args.out, args.device))
+
+
+def run_grpo(args: argparse.Namespace) -> None:
+    _refuse_to_overwrite(args.out)
+    recipe, reward = _recipe(GrpoRecipe, args.recipe), read_style(args.style)
+    start = load_checkpoint(args.checkpoint or bundled_checkpoint())
+    _keep(args.out, tune_style(start, TrainingSet(Cache(args.cache).episodes(), args.device), reward, recipe, args.out))
+
+
+def _generated_episodes(folder: Path, count: int, seed: int, workers: int) -> list[Episode]:
+    from .worlds.generate import generate
+
+    generate(folder / "worlds", count, seed, workers=workers)
+    dataset = Dataset(folder / "worlds")
+    build_cache(dataset, dataset.tagged_scenarios(), folder / "cache", workers)
+    return Cache(folder / "cache").episodes()
+
+
+def run_all(args: argparse.Namespace) -> None:
+    """Each stage has a folder of its own, and finds its work done if it has run before."""
+    _refuse_to_overwrite(args.out)
+    recipe, out = _recipe(FullRecipe, args.recipe), args.out
+    rewards = [read_style(style) for style in recipe.styles]
+    resolve_device(args.device)
+    episodes = _generated_episodes(out / "training", recipe.training_scenarios, 1, args.workers)
+    validation = _generated_episodes(out / "validation", recipe.validation_scenarios, 2, args.workers)
+    data = TrainingSet(episodes, args.device)
+    checkpoint = imitate(data, validation[3::4] or validation, recipe.imitate, out / "imitate")
+    _keep(out / "imitate", checkpoint)
+    checkpoint = fine_tune(checkpoint, episodes, validation, recipe.rft, out / "rft", args.device)
+    for reward in rewards:
+        checkpoint = tune_style(checkpoint, data, reward, recipe.grpo, out / reward.name)
+    _keep(out, checkpoint)

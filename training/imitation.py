@@ -14,17 +14,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
-from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint
 from nuplan_mdiff_planner.model.compact import Architecture, CompactBackbone
 from nuplan_mdiff_planner.model.schedule import add_noise
-from nuplan_mdiff_planner.policy import Policy, Sampling
 from simulator_accel import Episode
 
 from .muon import Muon
 from .run_folder import RunFolder, read_tensors, write_tensors
 from .samples import Samples, collect_samples, samples_from_arrays, samples_to_arrays
 from .training_set import TrainingSet
+from .validation import BestModel, unchecked
 
 # The tracker acts on the first second, and the check on the first five. Columns are acceleration and offset.
 _KNOT_WEIGHTS = ((3.0, 5.0), (1.5, 3.0), (1.0, 1.5), (0.7, 1.0), (0.5, 0.5), (0.3, 0.3), (0.2, 0.2), (0.2, 0.2))
@@ -81,8 +80,7 @@ class _Learner(nn.Module):
     def __init__(self, model: CompactBackbone, recipe: ImitationRecipe) -> None:
         super().__init__()
         self.recipe, self.model = recipe, model
-        self.average, self.best = (copy.deepcopy(model).requires_grad_(False) for _ in range(2))
-        self.best_score = nn.Parameter(torch.tensor(-1.0), requires_grad=False)
+        self.average, self.best = copy.deepcopy(model).requires_grad_(False), BestModel(model)
         for strategy in model.heads.strategies[1:]:
             model.heads[strategy].requires_grad_(False)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -118,10 +116,6 @@ class _Learner(nn.Module):
         return neighbours.item(), ego.item()
 
 
-def unchecked(model: CompactBackbone) -> Policy:
-    return Policy(model, Sampling(safety_check=False))
-
-
 def imitate(
     data: TrainingSet,
     validation: Sequence[Episode],
@@ -131,7 +125,7 @@ def imitate(
 ) -> Checkpoint:
     """Returns the moving average with the best unchecked closed-loop score, over both kinds of traffic."""
     history = start.stages if start else ()
-    run = RunFolder(folder, "imitate", recipe, {"scenarios": len(data.scenarios), "earlier_stages": len(history)})
+    run = RunFolder(folder, "imitate", recipe, len(data.scenarios), start)
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
         model = copy.deepcopy(start.model) if start else CompactBackbone(recipe.architecture)
@@ -157,19 +151,10 @@ def imitate(
         report = dict(zip(("loss/neighbours", "loss/ego"), np.mean(losses, axis=0).tolist()))
         report.update({"seconds/collect": collected - began, "seconds/fit": time.perf_counter() - collected})
         if (recipe.rounds - 1 - index) % recipe.validate_every == 0:
-            policy = unchecked(learner.average)
-            scores = {
-                traffic: evaluate(validation, policy, traffic, data.device).scores.mean()
-                for traffic in ("replay", "reactive")
-            }
-            report.update({f"validation/{traffic}": score for traffic, score in scores.items()})
-            if sum(scores.values()) / 2 > learner.best_score:
-                learner.best_score.fill_(sum(scores.values()) / 2)
-                learner.best.load_state_dict(learner.average.state_dict())
+            report.update(learner.best.consider(learner.average, validation, data.device))
         run.log(index, report)
         run.save(index + 1, learner, learner.optimisers)
         bar.set_postfix(report, refresh=False)
         bar.update()
     bar.close()
-    learner.best.heads.tie()
-    return Checkpoint(learner.best, (*history, run.stage))
+    return Checkpoint(learner.best.result(), (*history, run.stage))

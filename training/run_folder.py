@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from nuplan_mdiff_planner.model.checkpoint import Stage
+from nuplan_mdiff_planner.model.checkpoint import Checkpoint, Stage
 from simulator_accel.files.atomic import atomic_write
 
 
@@ -40,12 +41,19 @@ def _commit() -> str:
     return subprocess.check_output(["git", "-C", source, "rev-parse", "--short=12", "HEAD"], text=True).strip()
 
 
+def _digest(model: nn.Module) -> str:
+    return hashlib.sha256(save({name: tensor.cpu() for name, tensor in model.state_dict().items()})).hexdigest()[:16]
+
+
 class RunFolder:
     """A run resumes only with the recipe and inputs that began it, so that it ends as an unbroken run would."""
 
-    def __init__(self, folder: Path, name: str, recipe: BaseModel, inputs: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, folder: Path, name: str, recipe: BaseModel, scenarios: int, start: Checkpoint | None, **inputs: Any
+    ) -> None:
         self.folder = folder
-        self.stage = Stage(name=name, recipe={**recipe.model_dump(mode="json"), **(inputs or {})}, commit=_commit())
+        inputs.update(scenarios=scenarios, start=start and _digest(start.model))
+        self.stage = Stage(name=name, recipe={**recipe.model_dump(mode="json"), **inputs}, commit=_commit())
         record = folder / "recipe.json"
         if record.exists() and json.loads(record.read_bytes()) != self.stage.recipe:
             raise ValueError(
@@ -56,9 +64,9 @@ class RunFolder:
         self._state = folder / "state.safetensors"
         self._board = SummaryWriter(str(folder / "tensorboard"))
 
-    def generator(self, step: int) -> torch.Generator:
+    def generator(self, step: int, device: str | torch.device = "cpu") -> torch.Generator:
         """Each step has a random stream of its own, so that none needs saving."""
-        return torch.Generator().manual_seed(self.stage.recipe["seed"] * 1_000_003 + step)
+        return torch.Generator(device).manual_seed(self.stage.recipe["seed"] * 1_000_003 + step)
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in values.items():

@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 def guide(clean: Tensor, reference: Tensor, axes: Tensor, shifts: Tensor) -> Tensor:
-    """Moves `clean` [B, K, ...] along the axes only, until it is `shifts` [..., K, 2] (m left, m/s) from `reference`."""
+    """Moves `clean` [B, K, ...] along the axes until it is `shifts` [..., K, 2] (m left, m/s) from `reference`."""
     axes = axes.flatten(1)
     shifted = (clean - reference).flatten(2) @ axes.T / axes.square().sum(1)
     return clean + ((shifts - shifted) @ axes).view_as(clean)

@@ -1,4 +1,4 @@
-"""Rule-made motions: a few offsets and speed laws. The best serves as the fallback, and as the teacher's first guess."""
+"""Rule-made motions: a few offsets and speed laws. The best is the fallback, and the teacher's first guess."""
 
 from __future__ import annotations
 

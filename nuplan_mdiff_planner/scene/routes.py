@@ -55,7 +55,9 @@ class _Router:
         distances = shapely.distance(self.map.centrelines[lanes], point)
         lanes, distances = lanes[distances < within], distances[distances < within]
         arcs = shapely.line_locate_point(self.map.centrelines[lanes], point)
-        aligned = self.direction(lanes, arcs) @ facing > 0.7
+        nearest = shapely.get_coordinates(shapely.line_interpolate_point(self.map.centrelines[lanes], arcs))
+        abreast = np.abs((nearest - [point.x, point.y]) @ facing) < 1 + distances / 2
+        aligned = abreast & (self.direction(lanes, arcs) @ facing > 0.7)
         return list(zip(lanes[aligned].tolist(), distances[aligned], arcs[aligned]))
 
     def path(self, sources: dict[int, float], targets: set[int], longest: float) -> set[int]:
@@ -94,7 +96,11 @@ class _Router:
         for end in set(last.values()):
             facing = self.direction(np.array([end]), self.lengths[[end]])[0]
             near = self.beside(lanes, shapely.get_point(self.map.centrelines[end], -1), facing, 5 * _LANE_WIDTH)
-            onward = [distance for lane, distance, arc in near if rows[lane][ROUTE.reach] - arc > 12 + distance]
+            onward = [
+                distance
+                for lane, distance, arc in near
+                if distance > 2 and rows[lane][ROUTE.reach] - arc > 12 + distance
+            ]
             shifts[end] = max(round(min(onward) / _LANE_WIDTH), 1) if onward else 0
         for lane, row in rows.items():
             row[ROUTE.shifts] = shifts[last[lane]]

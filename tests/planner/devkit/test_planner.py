@@ -1,0 +1,201 @@
+"""The plugin inside the real devkit."""
+
+import dataclasses
+import json
+import logging
+import math
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from nuplan_mdiff_planner.cli import main
+from nuplan_mdiff_planner.evaluation import closed_loop
+from nuplan_mdiff_planner.settings import PlannerConfig
+from nuplan_mdiff_planner.strategy import Style
+from simulator_accel import Dataset, Scenarios, Simulation
+
+
+@pytest.fixture(scope="module")
+def new_planner(devkit):
+    from nuplan_mdiff_planner.planner import MDiffPlanner
+
+    return MDiffPlanner
+
+
+@pytest.fixture(scope="module")
+def scenario(devkit, generated_root):
+    from benchmarks.devkit_loop import open_scenario
+
+    dataset = Dataset(generated_root)
+    return open_scenario(dataset.tagged_scenarios()[0], dataset.maps_root)
+
+
+def inputs(scenario, step=0, frames=21, interval=0.1):
+    """The devkit's initialisation and input at a logged step, with that much history."""
+    from nuplan.planning.simulation.history.simulation_history_buffer import SimulationHistoryBuffer
+    from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
+    from nuplan.planning.simulation.simulation_time_controller.simulation_iteration import SimulationIteration
+
+    past = {"iteration": step, "time_horizon": frames * interval, "num_samples": frames}
+    egos = [*scenario.get_ego_past_trajectory(**past), scenario.get_ego_state_at_iteration(step)]
+    boxes = [*scenario.get_past_tracked_objects(**past), scenario.get_tracked_objects_at_iteration(step)]
+    history = SimulationHistoryBuffer.initialize_from_list(len(egos), egos, boxes, interval)
+    lights = list(scenario.get_traffic_light_status_at_iteration(step))
+    start = PlannerInitialization(scenario.get_route_roadblock_ids(), scenario.get_mission_goal(), scenario.map_api)
+    return start, PlannerInput(SimulationIteration(egos[-1].time_point, step), history, lights)
+
+
+def poses(trajectory):
+    states = trajectory.get_sampled_trajectory()
+    assert np.diff([state.time_us for state in states]).tolist() == [100_000] * 80
+    return np.array([state.rear_axle.serialize() for state in states])
+
+
+def first_plan(planner, start, current):
+    planner.initialize(start)
+    return poses(planner.compute_trajectory(current))
+
+
+def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scenario, generated_root):
+    episode = Dataset(generated_root).episodes()[0]
+    plan = next(closed_loop(Simulation(Scenarios([episode])), PlannerConfig().policy())).plan[0].numpy()
+    np.testing.assert_allclose(
+        first_plan(new_planner(), *inputs(scenario))[:, :2], plan[:, :2] + episode.road_map.origin, rtol=0, atol=1e-4
+    )
+
+
+def test_a_reused_or_unpickled_planner_plans_alike(new_planner, scenario):
+    planner = new_planner(strategy="comfortable")
+    first = first_plan(planner, *inputs(scenario))
+    planner.compute_trajectory(inputs(scenario, 40)[1])
+    saved = pickle.dumps(planner)
+    assert len(saved) < 2_000
+    assert np.array_equal(first_plan(planner, *inputs(scenario)), first)
+    assert np.array_equal(first_plan(pickle.loads(saved), *inputs(scenario)), first)
+
+
+def test_a_20_hz_history_is_resampled_and_a_short_one_will_do(new_planner, scenario):
+    usual = first_plan(new_planner(), *inputs(scenario, 30))
+    np.testing.assert_allclose(first_plan(new_planner(), *inputs(scenario, 30, 40, 0.05)), usual, rtol=0, atol=1e-6)
+    assert np.abs(first_plan(new_planner(), *inputs(scenario, 30, 1)) - usual)[:10, :2].max() < 1
+
+
+@pytest.mark.parametrize("route", [[], [""], ["None"], ["987654321"]])
+def test_a_useless_route_gives_a_plan_and_one_reason(new_planner, scenario, route, caplog):
+    start, current = inputs(scenario)
+    planner = new_planner()
+    with caplog.at_level(logging.WARNING):
+        start = dataclasses.replace(start, route_roadblock_ids=route, mission_goal=None)
+        plan = first_plan(planner, start, dataclasses.replace(current, traffic_light_data=None))
+        planner.compute_trajectory(inputs(scenario, 1)[1])
+    assert np.isfinite(plan).all()
+    assert caplog.messages == ["Repaired the route: it names no roadblock of the map"]
+
+
+def test_a_box_that_is_not_finite_is_left_out(new_planner, scenario):
+    from nuplan.common.actor_state.oriented_box import OrientedBox
+    from nuplan.common.actor_state.scene_object import SceneObjectMetadata
+    from nuplan.common.actor_state.state_representation import StateSE2
+    from nuplan.common.actor_state.static_object import StaticObject
+    from nuplan.common.actor_state.tracked_objects import TrackedObjects
+    from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
+
+    start, current = inputs(scenario)
+    usual, seen = first_plan(new_planner(), start, current), current.history.observations[-1]
+    box = OrientedBox(StateSE2(math.nan, 0, 0), 1, 1, 1)
+    broken = StaticObject(TrackedObjectType.BARRIER, box, SceneObjectMetadata(0, "broken", 0, "broken"))
+    current.history.observation_buffer[-1] = type(seen)(TrackedObjects([*seen.tracked_objects, broken]))
+    assert np.array_equal(first_plan(new_planner(), start, current), usual)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"strategy": "reckless"}, "unknown strategy 'reckless'"),
+        ({"stratgy": "base"}, "unknown key 'stratgy'"),
+        ({"intensity": 1.5}, "intensity"),
+        ({"checkpoint": "nowhere.safetensors"}, "nowhere.safetensors does not exist"),
+        ({"prompt_file": "nowhere.txt"}, "nowhere.txt"),
+        ({"device": "tpu"}, "unknown device 'tpu'"),
+        ({"llm": {"base_url": "http://127.0.0.1:1/v1"}}, "missing key 'llm.model'"),
+    ],
+)
+def test_bad_settings_fail_in_the_constructor(new_planner, settings, message):
+    with pytest.raises((ValueError, OSError), match=message):
+        new_planner(**settings)
+
+
+def test_timed_prompts_hold_until_changed_and_restart_with_each_scenario(new_planner, scenario, tmp_path):
+    (tmp_path / "trip.yaml").write_text("- {time: 0, prompt: comfortable}\n- {time: 0.2, prompt: aggressive}\n")
+    planner = new_planner(prompt_file=str(tmp_path / "trip.yaml"))
+    for _ in range(2):
+        planner.initialize(inputs(scenario)[0])
+        styles = []
+        for step in range(4):
+            planner.compute_trajectory(inputs(scenario, step)[1])
+            styles.append(planner.style.strategy)
+        assert styles == ["comfortable", "comfortable", "aggressive", "aggressive"]
+
+
+def test_the_style_changes_between_steps(new_planner, scenario):
+    planner, (start, current) = new_planner(), inputs(scenario)
+    base = first_plan(planner, start, current)
+    planner.set_strategy("conservative", 0.5)
+    changed = poses(planner.compute_trajectory(current))
+    assert not np.array_equal(changed, base)
+    assert np.array_equal(changed, first_plan(new_planner(strategy="conservative", intensity=0.5), start, current))
+    with pytest.raises(ValueError, match="unknown strategy"):
+        planner.set_strategy("reckless")
+    planner.instruct("aggressive")
+    deadline = time.monotonic() + 30
+    while planner.style.strategy == "conservative" and time.monotonic() < deadline:
+        planner.compute_trajectory(current)
+    assert planner.style == Style(strategy="aggressive")
+
+
+def test_run_simulation_stops_at_an_unknown_key(devkit, generated_root, tmp_path):
+    environment = {
+        "NUPLAN_DATA_ROOT": generated_root,
+        "NUPLAN_MAPS_ROOT": generated_root / "maps",
+        "NUPLAN_EXP_ROOT": tmp_path,
+    }
+    command = [
+        *(
+            sys.executable,
+            devkit / "nuplan/planning/script/run_simulation.py",
+            "+simulation=closed_loop_nonreactive_agents",
+        ),
+        *(
+            "planner=mdiff_planner",
+            "+planner.mdiff_planner.stratgy=base",
+            "worker=sequential",
+            "main_callback=[time_callback]",
+        ),
+        *("scenario_builder=nuplan_mini", "scenario_filter=all_scenarios", "scenario_filter.limit_total_scenarios=1"),
+    ]
+    run = subprocess.run(
+        command, cwd=tmp_path, env={**os.environ, **environment, "PYTHONPATH": devkit}, capture_output=True, text=True
+    )
+    assert run.returncode != 0
+    assert "unknown key 'stratgy'" in run.stderr
+    assert not list(tmp_path.rglob("runner_report.parquet"))
+
+
+def test_simulate_with_a_process_pool_and_logs_agrees_with_evaluate(devkit, generated_root, tmp_path, capfd):
+    from nuplan.planning.simulation.simulation_log import SimulationLog
+
+    results = []
+    for command in (["evaluate"], ["simulate", "--workers", "2", "--out", str(tmp_path / "a run, $kept")]):
+        assert main([*command, str(generated_root), "--json"]) == 0
+        results.append(json.loads(capfd.readouterr().out))
+    for ours, theirs in zip(*(result["scenarios"] for result in results)):
+        assert ours.pop("metrics") == pytest.approx(theirs.pop("metrics"), abs=0.01)
+        assert ours == pytest.approx(theirs, rel=0.02)
+    logs = list(tmp_path.rglob("*.msgpack.xz"))
+    assert len(logs) == 2
+    assert SimulationLog.load_data(logs[0]).planner.name() == "MDiffPlanner"

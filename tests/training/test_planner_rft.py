@@ -1,0 +1,129 @@
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from nuplan_mdiff_planner.evaluation import evaluate
+from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint
+from nuplan_mdiff_planner.training.groups import gaussian_log_density, group_advantages
+from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, grpo_loss, run_chain
+from nuplan_mdiff_planner.training.planner_rft.exploration import generalised_advantages, ppo_loss
+from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
+from nuplan_mdiff_planner.training.planner_rft.rewards import diversity, survival_reward, terminal_reward
+from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune, select_episodes
+from nuplan_mdiff_planner.training.training_set import TrainingSet
+from nuplan_mdiff_planner.training.validation import unchecked
+from simulator_accel import METRIC
+from tests.scenes import first_reading, idle_checkpoint
+from tests.synthetic import Actor, episode, street
+
+SMALL = RftRecipe(iterations=2, environments=4, steps=6, group_every=3, grpo_updates=2, reward_steps=20)
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def guided_plans(shift, steps):
+    """A reference plan, and the plan from the same noise under that guidance."""
+    model, reading = load_checkpoint(bundled_checkpoint()).model, first_reading([episode(speed=12)])
+    recipe = RftRecipe(denoising_steps=steps)
+    with torch.no_grad():
+        context, noise = model.encode(model.features(reading)), draw_noise(model, 1, 1, recipe, seeded())
+    reference = run_chain(model, context, noise, recipe)
+    guided = run_chain(model, context, noise, recipe, reference, torch.tensor([[shift]]))
+    return (model.plans(reading, chain.result)[0, 0] for chain in (reference, guided))
+
+
+@pytest.mark.parametrize("steps", [2, 5, 10])
+def test_zero_guidance_changes_nothing(steps):
+    assert torch.equal(*guided_plans([0.0, 0.0], steps))
+
+
+@pytest.mark.parametrize("steps", [2, 5, 10])
+@pytest.mark.parametrize("shift", [[0.8, 0.0], [-2.5, 0.0], [0.0, 2.0], [0.0, -3.0]])
+def test_each_axis_moves_the_plan_by_the_asked_amount(shift, steps):
+    reference, guided = guided_plans(shift, steps)
+    faster = 10 * ((guided[31] - guided[30])[:2].norm() - (reference[31] - reference[30])[:2].norm())
+    assert (guided - reference)[20:, 1].mean().item() == pytest.approx(shift[0], abs=0.15)
+    assert faster.item() == pytest.approx(shift[1], abs=0.02)
+
+
+def test_log_densities_are_true_gaussian_ones():
+    value, mean = torch.randn(2, 3, 8, 2, generator=seeded())
+    expected = torch.distributions.Normal(mean, 0.3).log_prob(value).sum((1, 2))
+    torch.testing.assert_close(gaussian_log_density(value, mean, torch.tensor(0.3)), expected)
+
+
+def test_the_ppo_ratio_is_one_before_the_first_update():
+    tuner = Tuner(idle_checkpoint().model, TrainingSet([episode(steps=4)]), SMALL)
+    torch.nn.init.normal_(tuner.explorer.guidance.fc2.weight, generator=seeded())
+    experience, advantages, _ = tuner.roll_out(seeded())
+    log_density = tuner.explorer(experience.context, experience.reference)[0].log_prob(experience.action).sum(-1)
+    torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(24), rtol=0, atol=1e-4)
+    assert ppo_loss(tuner.explorer, experience, advantages, SMALL)[1]["ppo/clip_fraction"] == 0
+
+
+def test_advantages_stop_at_the_end_of_a_drive():
+    recipe, zeros = RftRecipe(discount=0.5, gae_lambda=1), torch.zeros(3, 1)
+    ended = torch.tensor([[False], [True], [False]])
+    assert generalised_advantages(torch.ones(3, 1), zeros, zeros, ended, recipe)[:, 0].tolist() == [0.75, 0.5, 0.5]
+
+
+def test_equal_reward_and_all_crash_groups_stay_finite():
+    assert group_advantages(torch.full((2, 8), 0.5), SMALL.advantage_floor).abs().max() == 0
+    doomed = episode([Actor(7.0, 0, width=12)], speed=14)
+    tuner = Tuner(idle_checkpoint().model, TrainingSet([doomed]), SMALL)
+    groups = tuner.roll_out(seeded())[2]
+    assert tuner.report["grpo/reward"] == [0, 0]
+    assert grpo_loss(tuner.model, groups, SMALL)[0].isfinite()
+    tuner.iterate(0, seeded())
+    assert all(parameter.isfinite().all() for parameter in tuner.parameters())
+
+
+def test_survival_tells_a_late_crash_from_an_early_one():
+    terms = torch.ones(3, 40, len(METRIC))
+    terms[0, 10:, METRIC.no_ego_at_fault_collisions] = terms[1, 30:, METRIC.drivable_area_compliance] = 0
+    assert survival_reward(terms).tolist() == [0.25, 0.75, 1]
+    assert terminal_reward(terms).tolist() == [0, 0, 1]
+
+
+def test_diversity_runs_from_identical_to_disjoint_plans():
+    plans = torch.zeros(1, 4, 41, 3)
+    plans[..., 0] = torch.arange(41.0)
+    assert diversity(plans) == pytest.approx(0)
+    plans[..., 1] = 10 * torch.arange(4.0)[:, None]
+    assert diversity(plans) == pytest.approx(0.75)
+
+
+def test_selection_goes_by_the_starting_score(tmp_path):
+    scenes = [episode(steps=40), episode(road_map=street(limit=8), steps=40), episode([Actor(30, 0)], steps=40)]
+    model, record = idle_checkpoint().model, tmp_path / "selection.safetensors"
+    chosen = {name: select_episodes(scenes, model, name, "cpu", record) for name in ("all", "lt90", "fail")}
+    assert chosen == {"all": scenes, "lt90": scenes[1:], "fail": scenes[2:]}
+
+
+def test_a_small_run_learns_to_slow_to_the_limit(tmp_path):
+    """The start holds 10 m/s where 8 is allowed, and the reward for slowing is known to be the larger."""
+    scenes, start = [episode(road_map=street(limit=8), steps=60)], idle_checkpoint()
+    recipe = SMALL.model_copy(
+        update={"iterations": 8, "environments": 8, "grpo_learning_rate": 3e-3, "reward_steps": 40}
+    )
+    tuned = fine_tune(start, scenes, scenes, recipe, tmp_path).model
+    before, after = (evaluate(scenes, unchecked(model), "replay") for model in (start.model, tuned))
+    assert after.scores[0] > before.scores[0] + 5
+    assert after.metrics[0, METRIC.mean_speed] < 9.5
+    changed = {
+        name.partition(".")[0]
+        for name, tensor in tuned.state_dict().items()
+        if not torch.equal(tensor, start.model.state_dict()[name])
+    }
+    assert changed == {"time", "embed", "decoder", "heads"}
+    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
+    assert {
+        "grpo/reward",
+        "grpo/kl",
+        "ppo/entropy",
+        "ppo/clip_fraction",
+        "grpo/diversity",
+        "speed/steps_per_second",
+    } <= set(logged)

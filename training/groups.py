@@ -1,0 +1,26 @@
+"""What GRPO needs, whether it tunes the DiT or one head."""
+
+from __future__ import annotations
+
+import math
+
+from torch import Tensor
+
+
+def group_advantages(rewards: Tensor, floor: float) -> Tensor:
+    """Each reward [..., K] against its group. The floor keeps a trifle from weighing as much as a crash."""
+    return (rewards - rewards.mean(-1, keepdim=True)) / (rewards.std(-1, keepdim=True) + floor)
+
+
+def gaussian_log_density(value: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """Summed over the last two axes, which are one trajectory."""
+    return (-((value - mean) / deviation).square() / 2 - deviation.log() - math.log(2 * math.pi) / 2).sum((-2, -1))
+
+
+def gaussian_kl(mean: Tensor, other: Tensor, deviation: Tensor) -> Tensor:
+    """Between two Gaussians of the same deviation, summed over the last two axes."""
+    return ((mean - other) / deviation).square().sum((-2, -1)) / 2
+
+
+def cosine_rate(peak: float, done: int, total: int) -> float:
+    return peak * (1 + math.cos(math.pi * done / total)) / 2

@@ -1,0 +1,1 @@
+"""PlannerRFT: closed-loop fine-tuning with guided exploration, PPO and GRPO."""

@@ -1,0 +1,89 @@
+"""Stochastic DDIM chains, guided or not, and the GRPO loss on their steps."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nuplan_mdiff_planner.model.compact import CompactBackbone, Context
+from nuplan_mdiff_planner.model.guidance import guide
+from nuplan_mdiff_planner.model.samplers import Transition, ddim_transition
+from nuplan_mdiff_planner.model.schedule import sampling_times
+
+from ..groups import gaussian_kl, gaussian_log_density
+from .recipe import RftRecipe
+
+
+class Chain(NamedTuple):
+    samples: Tensor  # [B, steps + 1, tokens, ...] from noise to the result
+    predictions: Tensor  # [B, steps, tokens, ...] the clean sample at each step, after any guidance
+
+    @property
+    def result(self) -> Tensor:
+        return self.samples[:, -1]
+
+
+def denoising_steps(recipe: RftRecipe) -> list[tuple[float, Transition]]:
+    times = sampling_times(recipe.denoising_steps)
+    steps = [(t, ddim_transition(t, t_next, eta=1.0)) for t, t_next in zip(times, [*times[1:], 0.0])]
+    return [(t, step._replace(deviation=max(step.deviation, recipe.least_deviation))) for t, step in steps]
+
+
+def draw_noise(
+    model: CompactBackbone, rows: int, candidates: int, recipe: RftRecipe, generator: torch.Generator
+) -> Tensor:
+    shape = rows, recipe.denoising_steps + 1, model.neighbours + candidates, *model.trajectory_shape
+    return torch.randn(shape, generator=generator, device=generator.device)
+
+
+@torch.no_grad()
+def run_chain(
+    model: CompactBackbone,
+    context: Context,
+    noise: Tensor,
+    recipe: RftRecipe,
+    reference: Chain | None = None,
+    shifts: Tensor | None = None,
+) -> Chain:
+    """With `shifts` [B, K, 2], each step's prediction is guided to that distance from the reference chain's."""
+    shared, axes = model.neighbours, model.guidance_axes()
+    samples, predictions = [model.pin(context, noise[:, 0])], []
+    for i, (t, step) in enumerate(denoising_steps(recipe)):
+        clean = model.denoise(context, samples[-1], t)
+        if reference is not None and shifts is not None:
+            clean[:, shared:] = guide(clean[:, shared:], reference.predictions[:, i, shared:], axes, shifts)
+        predictions.append(clean)
+        samples.append(
+            model.pin(context, step.keep * samples[-1] + step.gain * clean + step.deviation * noise[:, i + 1])
+        )
+    return Chain(torch.stack(samples, 1), torch.stack(predictions, 1))
+
+
+class Groups(NamedTuple):
+    context: Context
+    samples: Tensor  # of the guided chains
+    reference: Chain
+    advantages: Tensor  # [N, K]
+
+
+def grpo_loss(model: CompactBackbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Tensor]:
+    """The loss, and the KL divergence from the reference for a whole chain.
+
+    The log-density is the unguided DiT's, since that is what will drive. Behaviour cloning is the expected log-density
+    of the reference's steps, which for Gaussians is their KL divergence less a constant.
+    """
+    shared, steps = model.neighbours, denoising_steps(recipe)
+    gain = divergence = torch.zeros((), device=groups.samples.device)
+    for i, (t, step) in enumerate(steps):
+        # The reference's own sample rides along as one more candidate.
+        before = torch.cat([groups.samples[:, i], groups.reference.samples[:, i, shared:]], 1)
+        clean = model.denoise(groups.context, before, t)[:, shared:, 1:]
+        deviation = clean.new_tensor(step.deviation)
+        mean = step.keep * before[:, shared:-1, 1:] + step.gain * clean[:, :-1]
+        log_density = gaussian_log_density(groups.samples[:, i + 1, shared:, 1:], mean, deviation)
+        gain = gain + recipe.denoising_discount ** (len(steps) - 1 - i) * (groups.advantages * log_density).mean()
+        cloned = groups.reference.predictions[:, i, shared, 1:]
+        divergence = divergence + gaussian_kl(step.gain * clean[:, -1], step.gain * cloned, deviation).mean()
+    return (recipe.cloning_weight * divergence - gain) / len(steps), divergence.detach()

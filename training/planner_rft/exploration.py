@@ -1,0 +1,87 @@
+"""The exploration policy, which chooses how to guide the DiT, and its training by PPO."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import Beta
+from torch.nn import functional
+
+from nuplan_mdiff_planner.model.compact import CompactBackbone, Context
+from nuplan_mdiff_planner.model.layers import Mixer, Mlp, attend, normalise, split_heads
+
+from .recipe import RftRecipe
+
+
+class ExplorationPolicy(nn.Module):
+    """The reference plan becomes one token, which attends to the frozen encoder's scene."""
+
+    def __init__(self, model: CompactBackbone) -> None:
+        super().__init__()
+        width, self.heads = model.architecture.width, model.architecture.attention_heads
+        self.plan = Mixer(*model.trajectory_shape, 16, width)
+        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.guidance, self.value = Mlp(width, width, 4), Mlp(width, width, 1)
+        # Equal concentrations, so that guidance starts with zero mean.
+        nn.init.zeros_(self.guidance.fc2.weight)
+        nn.init.zeros_(self.guidance.fc2.bias)
+
+    def forward(self, context: Context, reference: Tensor) -> tuple[Beta, Tensor]:
+        """Distributions [B, 2] over (eta + 1) / 2, lateral then longitudinal, and the value as a mean step reward."""
+        x = (self.plan(reference) + context.tokens[:, 0])[:, None]
+        (query,), (key, value) = (
+            split_heads(self.query(normalise(x)), 1, self.heads),
+            split_heads(context.scene, 2, self.heads),
+        )
+        x = normalise(x + self.out(attend(query, key, value, context.bias[:, None, None])))[:, 0]
+        # Concentrations above 1 keep the density finite at both ends.
+        concentrations = 1 + functional.softplus(self.guidance(x))
+        return Beta(concentrations[:, :2], concentrations[:, 2:]), torch.sigmoid(self.value(x)[:, 0] + 2)
+
+
+def draw_beta(distribution: Beta, count: int, generator: torch.Generator) -> Tensor:
+    """[B, count, 2]. torch's Beta takes no generator, so the global one is seeded from it and put back."""
+    device = distribution.mean.device
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(torch.randint(2**62, (), generator=generator)))
+        return distribution.sample((count,)).transpose(0, 1).clamp(1e-4, 1 - 1e-4)
+
+
+def generalised_advantages(
+    rewards: Tensor, values: Tensor, next_values: Tensor, ended: Tensor, recipe: RftRecipe
+) -> Tensor:
+    """All are [steps, B]. `next_values` is 0 after a crash, and that of the last observation after a truncation."""
+    errors = (1 - recipe.discount) * rewards + recipe.discount * next_values - values
+    advantages, carried = torch.empty_like(errors), torch.zeros_like(errors[0])
+    for step in reversed(range(len(errors))):
+        advantages[step] = carried = errors[step] + recipe.discount * recipe.gae_lambda * carried * ~ended[step]
+    return advantages
+
+
+class Experience(NamedTuple):
+    context: Context
+    reference: Tensor
+    action: Tensor  # [N, 2] in (0, 1)
+    log_density: Tensor
+    value: Tensor
+
+
+def ppo_loss(
+    policy: ExplorationPolicy, seen: Experience, advantages: Tensor, recipe: RftRecipe
+) -> tuple[Tensor, dict[str, float]]:
+    distribution, value = policy(seen.context, seen.reference)
+    log_ratio = distribution.log_prob(seen.action).sum(-1) - seen.log_density
+    ratio, entropy = log_ratio.exp(), distribution.entropy().sum(-1).mean()
+    scaled = (advantages - advantages.mean()) / (advantages.std(unbiased=False) + 1e-8)
+    gain = torch.minimum(ratio * scaled, ratio.clamp(1 - recipe.clip, 1 + recipe.clip) * scaled).mean()
+    value_error = (value - seen.value - advantages).square().mean()
+    report = {
+        "ppo/kl": (ratio - 1 - log_ratio).mean(),
+        "ppo/entropy": entropy,
+        "ppo/clip_fraction": ((ratio - 1).abs() > recipe.clip).float().mean(),
+        "ppo/value_error": value_error,
+    }
+    loss = recipe.value_weight * value_error - gain - recipe.entropy_weight * entropy
+    return loss, {name: figure.item() for name, figure in report.items()}

@@ -1,0 +1,43 @@
+"""Rewards of candidate plans, from the engine's step terms [..., steps, METRIC], and the diversity of a group."""
+
+from __future__ import annotations
+
+import numpy as np
+import shapely
+import torch
+from torch import Tensor
+
+from simulator_accel import METRIC
+from simulator_accel.columns import EGO_HALF_WIDTH
+
+
+def _running_scores(terms: Tensor) -> Tensor:
+    """The score at each step, with every fault so far kept on the record as nuPlan keeps it. A red light halves it."""
+    worst = terms.cummin(-2).values
+    steps = torch.arange(1, terms.shape[-2] + 1, device=terms.device)
+    weighted = (
+        5 * worst[..., METRIC.time_to_collision_within_bound]
+        + 5 * terms[..., METRIC.ego_progress_along_expert_route]
+        + 2 * worst[..., METRIC.ego_is_comfortable]
+        + 4 * terms[..., METRIC.speed_limit_compliance].cumsum(-1) / steps
+    )
+    gates = [METRIC.no_ego_at_fault_collisions, METRIC.drivable_area_compliance, METRIC.driving_direction_compliance]
+    return worst[..., gates].prod(-1) * (1 + worst[..., METRIC.red_light_compliance]) / 2 * weighted / 16
+
+
+def survival_reward(terms: Tensor) -> Tensor:
+    """The mean over steps, which is 0 from a crash on: a later crash is better than an earlier one."""
+    return _running_scores(terms).mean(-1).float()
+
+
+def terminal_reward(terms: Tensor) -> Tensor:
+    return _running_scores(terms)[..., -1].float()
+
+
+REWARDS = {"survival": survival_reward, "terminal": terminal_reward}
+
+
+def diversity(plans: Tensor) -> float:
+    """For plans [B, K, poses, 3], the mean share of a group's swept area that one plan leaves uncovered."""
+    swept = shapely.buffer(shapely.linestrings(plans[..., ::5, :2].cpu().numpy()), EGO_HALF_WIDTH, quad_segs=2)
+    return float(np.mean(1 - shapely.area(swept).mean(1) / shapely.area(shapely.union_all(swept, axis=1))))

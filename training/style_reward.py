@@ -1,0 +1,121 @@
+"""A style's reward: weighted named terms from a YAML file, less hazards that no file can change."""
+
+from __future__ import annotations
+
+import math
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from torch import Tensor
+
+from nuplan_mdiff_planner.scene.frenet import following_speed, line_value, locate
+from nuplan_mdiff_planner.scene.judge import TERM, WEIGHTS
+from nuplan_mdiff_planner.scene.layout import FORECAST_FRAMES, FORECAST_SECONDS, LINE, OWN, Scene
+from nuplan_mdiff_planner.scene.reading import Reading
+from nuplan_mdiff_planner.yaml_files import read_yaml, validated
+from simulator_accel.columns import PLAN_POSES, STEP_SECONDS
+from simulator_accel.geometry import norm, wrap
+from simulator_accel.launch import Array, Kernel
+
+_STRIDE = 5  # poses between samples
+_DISCOUNT = math.exp(-_STRIDE * STEP_SECONDS / 6.0)
+_EXTRA_HEADWAY = 1.0  # s
+_BRISK_SPEED = 18.0  # m/s; without a limit, no style gains by exceeding both this and the traffic's speed
+
+
+class _Measure(NamedTuple):
+    """Discounted integrals over a plan's 8 s. All but speed are costs, and so count negatively."""
+
+    speed: int = 0  # m/s
+    haste: int = 1  # speed above 80% of the sensible speed, squared and scaled to that band
+    overspeed: int = 2  # m/s above the sensible speed
+    headway: int = 3  # m/s above the speed that would keep a second more to the leader
+    acceleration: int = 4  # squared
+    jerk: int = 5  # squared
+    cornering: int = 6  # lateral acceleration, squared
+    offset: int = 7  # from the lane's centre
+    excess: int = 8  # speed that no style may ask for
+
+
+MEASURE = _Measure()
+STYLE_TERMS = MEASURE._fields[: MEASURE.excess]
+_EXCESS_WEIGHT = 1.5
+
+
+class StyleReward(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")
+    terms: dict[str, float] = Field(min_length=1)
+
+    @field_validator("name")
+    @classmethod
+    def _not_base(cls, name: str) -> str:
+        if name == "base":
+            raise ValueError("the base head is what styles are tuned from; choose another name")
+        return name
+
+    @field_validator("terms")
+    @classmethod
+    def _known(cls, terms: dict[str, float]) -> dict[str, float]:
+        for name, weight in terms.items():
+            if name not in STYLE_TERMS:
+                raise ValueError(f"unknown term {name!r}; the terms are {', '.join(STYLE_TERMS)}")
+            if not 0 <= weight <= 100:
+                raise ValueError(f"the weight of {name} must be from 0 to 100")
+        return terms
+
+    def __call__(self, reading: Reading, plans: Tensor) -> Tensor:
+        """[B, K] for plans [B, K, PLAN_POSES, 3]."""
+        measures = reading.empty(*plans.shape[:2], len(MEASURE)).zero_()
+        measure_plans(plans.shape[0] * plans.shape[1], reading.scene, plans, measures)
+        costs = [self.terms.get(name, 0.0) for name in STYLE_TERMS] + [_EXCESS_WEIGHT]
+        costs[MEASURE.speed] *= -1
+        hazards = reading.judge(plans)[..., : TERM.progress] @ measures.new_tensor(WEIGHTS[: TERM.progress])
+        # Hazards grow with the reward for speed, so that no weight can outbid them.
+        guard = max(self.terms.get("speed", 0.0), 1.0)
+        costs[MEASURE.excess] *= guard
+        return -(measures @ measures.new_tensor(costs) + guard * hazards).to(torch.float32)
+
+
+def read_style(name_or_file: str) -> StyleReward:
+    bundled = Path(str(resources.files("nuplan_mdiff_planner.config") / "styles"))
+    names = sorted(path.stem for path in bundled.glob("*.yaml"))
+    path = bundled / f"{name_or_file}.yaml" if name_or_file in names else Path(name_or_file)
+    if not path.is_file():
+        raise FileNotFoundError(f"{name_or_file} is neither a file nor one of the bundled styles, {', '.join(names)}")
+    return validated(StyleReward, read_yaml(path), path)
+
+
+@Kernel
+def measure_plans(i: int, scene: Scene, plans: Array, measures: Array) -> None:
+    b, k = i // plans.shape[1], i % plans.shape[1]
+    line, own, plan, out = scene.line[b], scene.own[b], plans[b, k], measures[b, k]
+    station, speed, acceleration = own[OWN.station], own[OWN.speed], own[OWN.acceleration]
+    seconds = weight = _STRIDE * STEP_SECONDS
+    for pose in range(_STRIDE, PLAN_POSES, _STRIDE):
+        at = min(pose, PLAN_POSES - 2)
+        new_speed = norm(plan[at + 1, 0] - plan[at, 0], plan[at + 1, 1] - plan[at, 1]) / STEP_SECONDS
+        jerk = ((new_speed - speed) / seconds - acceleration) / seconds
+        acceleration, speed = (new_speed - speed) / seconds, new_speed
+        station, offset = locate(line, plan[pose, 0], plan[pose, 1], station + speed * seconds)
+        ceiling, limit = line_value(line, station, LINE.ceiling), line_value(line, station, LINE.limit)
+        frame = min(int(pose * STEP_SECONDS / FORECAST_SECONDS), FORECAST_FRAMES - 1)
+        others, later = scene.futures[b, frame, : int(own[OWN.tracked])], pose * STEP_SECONDS - frame * FORECAST_SECONDS
+        following = following_speed(scene.objects[b], others, later, station, offset)
+        distant = min(following, following_speed(scene.objects[b], others, later - _EXTRA_HEADWAY, station, offset))
+        utmost = min(min(1.3 * ceiling, limit if limit > 0 else max(ceiling, _BRISK_SPEED)), following + 1.0)
+        excess = max(speed - utmost, 0.0)
+        out[MEASURE.speed] += weight * speed
+        out[MEASURE.haste] += weight * max(speed - 0.8 * ceiling, 0.0) ** 2 / (0.2 * ceiling + 0.5)
+        out[MEASURE.overspeed] += weight * max(speed - ceiling, 0.0)
+        out[MEASURE.headway] += weight * max(speed - distant, 0.0)
+        out[MEASURE.acceleration] += weight * acceleration * acceleration
+        out[MEASURE.jerk] += weight * jerk * jerk
+        out[MEASURE.cornering] += weight * (speed * wrap(plan[pose, 2] - plan[pose - _STRIDE, 2]) / seconds) ** 2
+        out[MEASURE.offset] += weight * offset * offset / (0.5 + abs(offset))
+        out[MEASURE.excess] += weight * excess * (1 + excess / 4)
+        weight *= _DISCOUNT
