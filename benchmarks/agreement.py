@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -81,6 +82,8 @@ def main() -> int:
     folders = [run for run in options.runs if not run.is_file()]
     if folders or options.bad:
         use_checkout("devkit")
+        with contextlib.suppress(FileNotFoundError):
+            use_checkout("tuplan_garage")  # logs hold their planner, so those of PDM-Closed need it
         from benchmarks.devkit_loop import read_run
 
         drives += [drive for folder in folders for drive in read_run(folder, episode_of)]
