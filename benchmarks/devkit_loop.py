@@ -38,6 +38,7 @@ from nuplan.planning.simulation.trajectory.interpolated_trajectory import Interp
 from omegaconf import OmegaConf
 
 from benchmarks.drives import VEHICLE_PERIOD, Drive
+from nuplan_mdiff_planner.devkit.observer import ego_row
 from simulator_accel import NUPLAN_METRICS, Episode
 from simulator_accel.columns import PLAN_POSES
 from simulator_accel.files.logs import ScenarioKey
@@ -155,14 +156,6 @@ def simulate(scenario: NuPlanScenario, traffic: str, planner: Any) -> Outcome:
     scores = {result.name: result.metric_score for group in results.values() for result in group}
     metrics = np.array([scores[name] for name in NUPLAN_METRICS], np.float64)
     return Outcome(simulation.history, metrics, driven - began - planning, scoring)
-
-
-def ego_row(state: EgoState) -> list[float]:
-    """In the order of EGO, in the map's projected frame."""
-    motion = state.dynamic_car_state
-    velocity, acceleration = motion.rear_axle_velocity_2d, motion.rear_axle_acceleration_2d
-    turning = state.tire_steering_angle, motion.angular_velocity, motion.angular_acceleration
-    return [*state.rear_axle.serialize(), velocity.x, acceleration.x, *turning, velocity.y, acceleration.y]
 
 
 def to_drive(planner: str, traffic: str, episode: Episode, history: Any, metrics: np.ndarray) -> Drive:

@@ -21,6 +21,8 @@ sys.path.append(str(Path(__file__).parents[1]))
 BENCHMARKS = {
     "engine_replay": "engine.replay",
     "engine_reactive": "engine.reactive",
+    "step_vs_pdm_closed": "planner_step.against_pdm_closed",
+    "step_city_map": "planner_step.on_a_city_map",
     "engine_threads": "engine_scaling.threads",
     "engine_map_size": "engine_scaling.map_size",
     "engine_agents": "engine_scaling.agents",

@@ -16,6 +16,10 @@ from unittest import mock
 import numba
 import torch
 
+from nuplan_mdiff_planner.training.samples import label_samples
+from nuplan_mdiff_planner.training.style_reward import read_style
+from nuplan_mdiff_planner.training.teacher import teach
+from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import KIND, Scenarios, Simulation
 from simulator_accel.launch import Kernel, map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
@@ -36,7 +40,25 @@ def engine(device: str) -> dict[str, torch.Tensor]:
     return results
 
 
-WORKLOADS = [engine]
+def planner(device: str) -> dict[str, torch.Tensor]:
+    crowd = [Actor(35, 0, 6), Actor(28, -3.9), Actor(30, 5, 1, -1.5, KIND.pedestrian, 0.6, 0.6)]
+    data = TrainingSet([episode(crowd, steps=25, start=(10, 0.4, 0), red_from=-5)], device)
+    simulation = Simulation(data.scenarios)
+    reading = data.read(simulation)
+    motions = teach(reading)
+    plans = reading.expand(torch.stack([motions, reading.fallback()], 1))
+    samples = label_samples(simulation, reading, motions, neighbours=2, replayed=True)[0]
+    reward = read_style("comfortable")(reading, plans)
+    return {
+        "plans": plans,
+        "terms": reading.judge(plans),
+        "reward": reward,
+        "futures": samples.futures,
+        **samples.features._asdict(),
+    }
+
+
+WORKLOADS = [engine, planner]
 
 
 def run_workloads(device: str) -> dict[str, torch.Tensor]:

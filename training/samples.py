@@ -61,7 +61,9 @@ def read_neighbour_futures(
         neighbour += 1
 
 
-def _label(simulation: Simulation, reading: Reading, motions: Tensor, neighbours: int, replayed: bool) -> list[Samples]:
+def label_samples(
+    simulation: Simulation, reading: Reading, motions: Tensor, neighbours: int, replayed: bool
+) -> list[Samples]:
     """The rows' samples and their mirror images."""
     futures = torch.zeros(len(reading), neighbours + 1, KNOTS, 2, device=reading.device)
     known = torch.zeros(len(reading), neighbours, KNOTS, device=reading.device)
@@ -108,7 +110,7 @@ def collect_samples(
             motions = teach(reading)
             # Waiting is common, and teaches little.
             kept = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0) | chance(0.3)
-            for samples in _label(simulation, reading, motions, neighbours, replayed):
+            for samples in label_samples(simulation, reading, motions, neighbours, replayed):
                 parts.append([array[kept].half() for array in (*samples.features, samples.futures, samples.known)])
             plans = reading.expand(motions[:, None])[:, 0]
             if student is not None:
