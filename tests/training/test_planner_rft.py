@@ -16,7 +16,9 @@ from simulator_accel import METRIC
 from tests.scenes import first_reading, idle_checkpoint
 from tests.synthetic import Actor, episode, street
 
-SMALL = RftRecipe(iterations=2, environments=4, steps=6, group_every=3, grpo_updates=2, reward_steps=20)
+SMALL = RftRecipe(
+    selection="all", iterations=2, environments=4, steps=6, group_every=3, grpo_updates=2, reward_steps=20
+)
 
 
 def seeded(seed=0):

@@ -10,17 +10,17 @@ from pydantic import BaseModel, ConfigDict, Field
 class RftRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    selection: Literal["all", "lt90", "fail"] = "all"  # by the starting model's unchecked score
-    iterations: int = Field(60, ge=1)
+    selection: Literal["all", "lt90", "fail"] = "lt90"  # by the starting model's unchecked score
+    iterations: int = Field(80, ge=1)
     environments: int = Field(128, ge=1)
-    steps: int = Field(32, ge=1)  # of each environment in an iteration
+    steps: int = Field(16, ge=1)  # of each environment in an iteration
     reactive_share: float = Field(0.5, ge=0, le=1)
-    validate_every: int = Field(20, ge=1)
+    validate_every: int = Field(80, ge=1)
     seed: int = Field(0, ge=0)
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
     lateral_range: float = Field(0.6, ge=0)  # m
-    longitudinal_range: float = Field(0.25, ge=0)  # share of the reference's speed
+    longitudinal_range: float = Field(0.35, ge=0)  # share of the reference's speed
     denoising_steps: int = Field(5, ge=2)
     least_deviation: float = Field(0.1, gt=0)  # of a denoising step; the last would otherwise have none
 
@@ -32,12 +32,13 @@ class RftRecipe(BaseModel):
     value_weight: float = Field(0.5, ge=0)
     entropy_weight: float = Field(0.01, ge=0)
 
-    grpo_learning_rate: float = Field(1e-4, gt=0)
+    grpo_learning_rate: float = Field(1.5e-4, gt=0)
     grpo_updates: int = Field(6, ge=1)  # in an iteration, over one pass through its groups
     group_size: int = Field(8, ge=2)
-    group_every: int = Field(4, ge=1)  # steps; groups a tenth of a second apart are nearly the same
+    group_every: int = Field(2, ge=1)  # steps; groups a tenth of a second apart are nearly the same
     reward: Literal["survival", "terminal"] = "survival"
     reward_steps: int = Field(40, ge=1, le=70)
+    shaping_weight: float = Field(0.003, ge=0)  # of the safety check's cost, which sees near misses too
     advantage_floor: float = Field(0.05, gt=0)
     denoising_discount: float = Field(0.8, gt=0, le=1)
-    cloning_weight: float = Field(0.4, ge=0)
+    cloning_weight: float = Field(0.1, ge=0)

@@ -7,8 +7,12 @@ import shapely
 import torch
 from torch import Tensor
 
+from nuplan_mdiff_planner.scene.judge import WEIGHTS
+from nuplan_mdiff_planner.scene.reading import Reading
 from simulator_accel import METRIC
 from simulator_accel.columns import EGO_HALF_WIDTH
+
+_HIGHEST_COST = 200.0  # about that of a collision in two seconds
 
 
 def _running_scores(terms: Tensor) -> Tensor:
@@ -35,6 +39,12 @@ def terminal_reward(terms: Tensor) -> Tensor:
 
 
 REWARDS = {"survival": survival_reward, "terminal": terminal_reward}
+
+
+def check_costs(reading: Reading, plans: Tensor) -> Tensor:
+    """What the safety check would charge for plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
+    terms = reading.judge(plans)
+    return (terms @ terms.new_tensor(WEIGHTS)).clamp(max=_HIGHEST_COST).float()
 
 
 def diversity(plans: Tensor) -> float:

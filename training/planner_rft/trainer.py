@@ -30,7 +30,7 @@ from ..validation import BestModel, unchecked
 from .chains import Chain, Groups, draw_noise, grpo_loss, run_chain
 from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages, ppo_loss
 from .recipe import RftRecipe
-from .rewards import REWARDS, diversity
+from .rewards import REWARDS, check_costs, diversity
 
 _GRADIENT_NORM = 0.5
 _LEAST_GUIDED_SPEED = 3.0  # m/s; a share of a standing car's speed would explore nothing
@@ -86,11 +86,9 @@ class Tuner(nn.Module):
         context, reference = self._consult_reference(reading, generator)
         return self.explorer(context, reference.predictions[:, -1, -1])[1]
 
-    def _act(self, count: int, generator: torch.Generator) -> tuple[Experience, Chain, Chain, Tensor]:
+    def _act(self, reading: Reading, count: int, generator: torch.Generator) -> tuple[Experience, Chain, Chain, Tensor]:
         """Draws `count` guided plans for each row. The experience is that of the first."""
         recipe = self.recipe
-        with self._engine_time():
-            reading = self.data.read(self.env.simulation)
         context, reference = self._consult_reference(reading, generator)
         planned = reference.predictions[:, -1, -1]
         distribution, value = self.explorer(context, planned)
@@ -112,13 +110,16 @@ class Tuner(nn.Module):
         recipe, steps, groups = self.recipe, [], []
         for step in range(recipe.steps):
             grouped = step % recipe.group_every == 0
-            experience, reference, chain, plans = self._act(recipe.group_size if grouped else 1, generator)
+            with self._engine_time():
+                reading = self.data.read(self.env.simulation)
+            experience, reference, chain, plans = self._act(reading, recipe.group_size if grouped else 1, generator)
             if grouped:
                 with self._engine_time():
                     rewards = REWARDS[recipe.reward](self.env.score_candidates(plans, recipe.reward_steps))
+                    shaped = rewards - recipe.shaping_weight * check_costs(reading, plans)
                 groups.append(
                     Groups(
-                        experience.context, chain.samples, reference, group_advantages(rewards, recipe.advantage_floor)
+                        experience.context, chain.samples, reference, group_advantages(shaped, recipe.advantage_floor)
                     )
                 )
                 self.report["grpo/reward"].append(rewards.mean().item())
