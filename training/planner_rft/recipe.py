@@ -19,8 +19,10 @@ class RftRecipe(BaseModel):
     seed: int = Field(0, ge=0)
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
-    lateral_range: float = Field(0.6, ge=0)  # m
-    longitudinal_range: float = Field(0.35, ge=0)  # share of the reference's speed
+    # Whose plan the guidance shifts. Around the reference's, the rewards never show what the updates have done.
+    anchor: Literal["tuned", "reference"] = "tuned"
+    lateral_range: float = Field(0.5, ge=0)  # m
+    longitudinal_range: float = Field(0.15, ge=0)  # share of the reference's speed
     denoising_steps: int = Field(5, ge=2)
     least_deviation: float = Field(0.1, gt=0)  # of a denoising step; the last would otherwise have none
 

@@ -98,8 +98,10 @@ class Tuner(nn.Module):
         ranges = actions.new_tensor([recipe.lateral_range, recipe.longitudinal_range]).repeat(len(reading), 1)
         ranges[:, 1] *= reading.seen.ego[:, EGO.speed].clamp(min=_LEAST_GUIDED_SPEED)
         shifts = None if recipe.exploration == "none" else (2 * actions - 1) * ranges[:, None]
-        noise = draw_noise(self.model, len(reading), count, recipe, generator)
-        chain = run_chain(self.model, context, noise, recipe, reference, shifts)
+        noise, anchor = draw_noise(self.model, len(reading), count, recipe, generator), reference
+        if recipe.anchor == "tuned" and shifts is not None:
+            anchor = run_chain(self.model, context, noise[:, :, : self.model.neighbours + 1], recipe)
+        chain = run_chain(self.model, context, noise, recipe, anchor, shifts)
         experience = Experience(context, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
         with self._engine_time():
             return experience, reference, chain, self.model.plans(reading, chain.result)
