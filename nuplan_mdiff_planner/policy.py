@@ -40,8 +40,8 @@ class Sampling(BaseModel):
 
     safety_check: bool = True
     sampler: Literal["dpm_solver", "ddim"] = "dpm_solver"
-    sampling_steps: int = Field(3, ge=3, le=100)
-    seed: int = Field(0, ge=0)
+    sampling_steps: int = Field(default=3, ge=3, le=100)
+    seed: int = Field(default=0, ge=0)
 
 
 class Decision(NamedTuple):

@@ -21,7 +21,7 @@ class PlannerConfig(Sampling):
     model_config = ConfigDict(hide_input_in_errors=True)  # it could be a misplaced API key
 
     strategy: str = "base"
-    intensity: float = Field(1.0, ge=0, le=1)
+    intensity: float = Field(default=1.0, ge=0, le=1)
     prompt: Optional[str] = None
     prompt_file: Optional[Path] = None
     checkpoint: Optional[Path] = None

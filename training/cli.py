@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     everything = add("all", "rebuild the bundled weights from nothing")
     for command in (imitate, rft, grpo):
         command.add_argument("cache", metavar="CACHE", type=Path, help="training scenarios")
-        start = "random weights" if command is imitate else "the bundled weights"
+        start = {imitate: "random weights", rft: "the bundled imitation weights", grpo: "the bundled weights"}[command]
         command.add_argument("--checkpoint", type=Path, metavar="FILE", help=f"start from this (default: {start})")
     for command in (imitate, rft):
         command.add_argument(

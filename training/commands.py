@@ -46,6 +46,11 @@ def _refuse_to_overwrite(folder: Path) -> None:
         raise FileExistsError(f"{folder / RESULT} exists already; remove it, or choose another --out")
 
 
+def _note_tied_heads(start: Checkpoint | None) -> None:
+    if start and any(stage.name == "grpo" for stage in start.stages):
+        print("Style heads will equal base in the result; run `mdiff-train grpo` on it to tune them again")
+
+
 def _keep(folder: Path, checkpoint: Checkpoint) -> None:
     save_checkpoint(folder / RESULT, *checkpoint)
     print(f"Wrote {folder / RESULT}")
@@ -66,6 +71,7 @@ def run_cache(args: argparse.Namespace) -> None:
 def run_imitate(args: argparse.Namespace) -> None:
     _refuse_to_overwrite(args.out)
     recipe, start = _recipe(ImitationRecipe, args.recipe), args.checkpoint and load_checkpoint(args.checkpoint)
+    _note_tied_heads(start)
     validation = Cache(args.validation).episodes()
     _keep(
         args.out, imitate(TrainingSet(Cache(args.cache).episodes(), args.device), validation, recipe, args.out, start)
@@ -74,8 +80,9 @@ def run_imitate(args: argparse.Namespace) -> None:
 
 def run_rft(args: argparse.Namespace) -> None:
     _refuse_to_overwrite(args.out)
-    recipe, start = _recipe(RftRecipe, args.recipe), load_checkpoint(args.checkpoint or bundled_checkpoint())
+    recipe, start = _recipe(RftRecipe, args.recipe), load_checkpoint(args.checkpoint or bundled_checkpoint("imitation"))
     resolve_device(args.device)
+    _note_tied_heads(start)
     validation = Cache(args.validation).episodes()
     _keep(args.out, fine_tune(start, Cache(args.cache).episodes(), validation, recipe, args.out, args.device))
 
@@ -104,8 +111,9 @@ def run_all(args: argparse.Namespace) -> None:
     resolve_device(args.device)
     episodes = _generated_episodes(out / "training", recipe.training_scenarios, 1, args.workers)
     validation = _generated_episodes(out / "validation", recipe.validation_scenarios, 2, args.workers)
+    validation = validation[3::4] or validation  # a quarter, over all of the maps
     data = TrainingSet(episodes, args.device)
-    checkpoint = imitate(data, validation[3::4] or validation, recipe.imitate, out / "imitate")
+    checkpoint = imitate(data, validation, recipe.imitate, out / "imitate")
     _keep(out / "imitate", checkpoint)
     checkpoint = fine_tune(checkpoint, episodes, validation, recipe.rft, out / "rft", args.device)
     for reward in rewards:

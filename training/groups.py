@@ -1,9 +1,10 @@
-"""What GRPO needs, whether it tunes the DiT or one head."""
+"""What the policy-gradient trainers share."""
 
 from __future__ import annotations
 
 import math
 
+import torch
 from torch import Tensor
 
 
@@ -20,6 +21,12 @@ def gaussian_log_density(value: Tensor, mean: Tensor, deviation: Tensor) -> Tens
 def gaussian_kl(mean: Tensor, other: Tensor, deviation: Tensor) -> Tensor:
     """Between two Gaussians of the same deviation, summed over the last two axes."""
     return ((mean - other) / deviation).square().sum((-2, -1)) / 2
+
+
+def clipped_gain(ratio: Tensor, advantages: Tensor, clip: float) -> tuple[Tensor, Tensor]:
+    """PPO's objective, and the share of ratios that it clipped."""
+    clipped = ratio.clamp(1 - clip, 1 + clip)
+    return torch.minimum(ratio * advantages, clipped * advantages).mean(), (ratio != clipped).float().mean()
 
 
 def cosine_rate(peak: float, done: int, total: int) -> float:

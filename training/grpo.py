@@ -28,7 +28,7 @@ from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Simulation
 from simulator_accel.env import has_crashed
 
-from .groups import cosine_rate, gaussian_kl, gaussian_log_density, group_advantages
+from .groups import clipped_gain, cosine_rate, gaussian_kl, gaussian_log_density, group_advantages
 from .run_folder import RunFolder
 from .style_reward import StyleReward
 from .training_set import TrainingSet, as_module
@@ -40,18 +40,18 @@ _STEPS_BETWEEN_GROUPS = 6
 class GrpoRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    iterations: int = Field(50, ge=1)
-    environments: int = Field(128, ge=1)
-    groups: int = Field(8, ge=1)  # for each environment in an iteration
-    group_size: int = Field(16, ge=2, multiple_of=2)  # drawn in mirrored pairs
-    reactive_share: float = Field(0.5, ge=0, le=1)
-    epochs: int = Field(4, ge=1)
-    batch_size: int = Field(256, ge=1)
-    learning_rate: float = Field(6e-4, gt=0)
-    clip: float = Field(0.3, gt=0)
-    kl_weight: float = Field(0.03, ge=0)
-    advantage_floor: float = Field(0.5, gt=0)
-    seed: int = Field(0, ge=0)
+    iterations: int = Field(default=50, ge=1)
+    environments: int = Field(default=128, ge=1)
+    groups: int = Field(default=8, ge=1)  # for each environment in an iteration
+    group_size: int = Field(default=16, ge=2, multiple_of=2)  # drawn in mirrored pairs
+    reactive_share: float = Field(default=0.5, ge=0, le=1)
+    epochs: int = Field(default=4, ge=1)
+    batch_size: int = Field(default=256, ge=1)
+    learning_rate: float = Field(default=6e-4, gt=0)
+    clip: float = Field(default=0.3, gt=0)
+    kl_weight: float = Field(default=0.03, ge=0)
+    advantage_floor: float = Field(default=0.5, gt=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class _Groups(NamedTuple):
@@ -127,21 +127,19 @@ def _improve(
         ):
             mean = _mean(head, groups.hidden[rows])
             ratio = (gaussian_log_density(groups.motions[rows], mean, deviation) - before[rows]).clamp(max=2).exp()
-            clipped = ratio.clamp(1 - recipe.clip, 1 + recipe.clip)
-            gain = torch.minimum(ratio * advantages[rows], clipped * advantages[rows]).mean()
+            gain, clip_fraction = clipped_gain(ratio, advantages[rows], recipe.clip)
             divergence = gaussian_kl(mean, anchor[rows], deviation).mean()
             optimiser.zero_grad()
             (recipe.kl_weight * divergence - gain).backward()
             optimiser.step()
-    clip_fraction = (ratio != clipped).float().mean().item()
-    return {"reward": groups.rewards.median().item(), "kl": divergence.item(), "clip_fraction": clip_fraction}
+    return {"reward": groups.rewards.median().item(), "kl": divergence.item(), "clip_fraction": clip_fraction.item()}
 
 
 def tune_style(
     start: Checkpoint, data: TrainingSet, reward: StyleReward, recipe: GrpoRecipe, folder: Path
 ) -> Checkpoint:
     """Returns the checkpoint with the named head, new or not, tuned afresh from the base head."""
-    run = RunFolder(folder, "grpo", recipe, len(data.scenarios), start, style=reward.model_dump())
+    run = RunFolder(folder, "grpo", recipe, data.scenarios.episodes, start, style=reward.model_dump())
     model = copy.deepcopy(start.model).to(data.device)
     model.heads.copy_base(reward.name)
     head = model.requires_grad_(False).heads[reward.name].requires_grad_()

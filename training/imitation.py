@@ -35,19 +35,19 @@ class ImitationRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     architecture: Architecture = Architecture()
-    rounds: int = Field(14, ge=1)
-    states_per_round: int = Field(16_000, ge=1)
-    first_round_states: int = Field(40_000, ge=1)
-    updates_per_round: int = Field(500, ge=1)
-    batch_size: int = Field(256, ge=1)
-    learning_rate: float = Field(2e-3, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
-    ego_weight: float = Field(10.0, gt=0)  # alpha in loss = neighbours + alpha * ego
-    ema_decay: float = Field(0.995, ge=0, lt=1)
-    jolt_rate: float = Field(0.06, ge=0, le=1)  # share of labelled states whose pose is perturbed
-    validate_every: int = Field(4, ge=1)
+    rounds: int = Field(default=14, ge=1)
+    states_per_round: int = Field(default=16_000, ge=1)
+    first_round_states: int = Field(default=40_000, ge=1)
+    updates_per_round: int = Field(default=500, ge=1)
+    batch_size: int = Field(default=256, ge=1)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    ego_weight: float = Field(default=10.0, gt=0)  # alpha in loss = neighbours + alpha * ego
+    ema_decay: float = Field(default=0.995, ge=0, lt=1)
+    jolt_rate: float = Field(default=0.06, ge=0, le=1)  # share of labelled states whose pose is perturbed
+    validate_every: int = Field(default=4, ge=1)
     bfloat16: bool = True
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 def denoising_losses(model: CompactBackbone, batch: Samples, t: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -125,7 +125,9 @@ def imitate(
 ) -> Checkpoint:
     """Returns the moving average with the best unchecked closed-loop score, over both kinds of traffic."""
     history = start.stages if start else ()
-    run = RunFolder(folder, "imitate", recipe, len(data.scenarios), start)
+    if start:
+        recipe = recipe.model_copy(update={"architecture": start.model.architecture})
+    run = RunFolder(folder, "imitate", recipe, [*data.scenarios.episodes, *validation], start)
     with torch.random.fork_rng([]):
         torch.manual_seed(recipe.seed)
         model = copy.deepcopy(start.model) if start else CompactBackbone(recipe.architecture)

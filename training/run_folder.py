@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint, Stage
+from simulator_accel import Episode
 from simulator_accel.files.atomic import atomic_write
 
 
@@ -38,21 +39,30 @@ def _commit() -> str:
     source = Path(__file__).parents[1]
     if not (source / ".git").exists():
         return metadata.version("nuplan-mdiff-planner")
-    return subprocess.check_output(["git", "-C", source, "rev-parse", "--short=12", "HEAD"], text=True).strip()
+    head = subprocess.run(["git", "-C", source, "rev-parse", "--short=12", "HEAD"], capture_output=True, text=True)
+    return head.stdout.strip() or "unknown"
 
 
-def _digest(model: nn.Module) -> str:
-    return hashlib.sha256(save({name: tensor.cpu() for name, tensor in model.state_dict().items()})).hexdigest()[:16]
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 class RunFolder:
     """A run resumes only with the recipe and inputs that began it, so that it ends as an unbroken run would."""
 
     def __init__(
-        self, folder: Path, name: str, recipe: BaseModel, scenarios: int, start: Checkpoint | None, **inputs: Any
+        self,
+        folder: Path,
+        name: str,
+        recipe: BaseModel,
+        episodes: Sequence[Episode],
+        start: Checkpoint | None,
+        **inputs: Any,
     ) -> None:
         self.folder = folder
-        inputs.update(scenarios=scenarios, start=start and _digest(start.model))
+        weights = start and save({name: tensor.cpu() for name, tensor in start.model.state_dict().items()})
+        names = " ".join(f"{episode.log_name}.{episode.token}.{episode.steps}" for episode in episodes)
+        inputs.update(scenarios=len(episodes), data=_digest(names.encode()), start=weights and _digest(weights))
         self.stage = Stage(name=name, recipe={**recipe.model_dump(mode="json"), **inputs}, commit=_commit())
         record = folder / "recipe.json"
         if record.exists() and json.loads(record.read_bytes()) != self.stage.recipe:

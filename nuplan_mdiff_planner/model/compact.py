@@ -32,12 +32,12 @@ class Architecture(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     backbone: Literal["compact"] = "compact"
-    width: int = Field(128, ge=8, le=1024)
-    attention_heads: int = Field(4, ge=1)
-    mixer_width: int = Field(24, ge=4, le=256)
-    encoder_depth: int = Field(2, ge=1, le=16)
-    decoder_depth: int = Field(2, ge=1, le=16)
-    neighbours: int = Field(3, ge=1, le=inputs.AGENTS)
+    width: int = Field(default=128, ge=8, le=1024)
+    attention_heads: int = Field(default=4, ge=1)
+    mixer_width: int = Field(default=24, ge=4, le=256)
+    encoder_depth: int = Field(default=2, ge=1, le=16)
+    decoder_depth: int = Field(default=2, ge=1, le=16)
+    neighbours: int = Field(default=3, ge=1, le=inputs.AGENTS)
 
 
 class Context(NamedTuple):

@@ -63,7 +63,8 @@ def run_chain(
 
 class Groups(NamedTuple):
     context: Context
-    samples: Tensor  # of the guided chains
+    guided: Tensor  # the samples of the guided chains
+    anchor: Tensor  # and of the tuned DiT's unguided chain, around which they were guided
     reference: Chain
     advantages: Tensor  # [N, K]
 
@@ -71,19 +72,21 @@ class Groups(NamedTuple):
 def grpo_loss(model: CompactBackbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Tensor]:
     """The loss, and the KL divergence from the reference for a whole chain.
 
-    The log-density is the unguided DiT's, since that is what will drive. Behaviour cloning is the expected log-density
-    of the reference's steps, which for Gaussians is their KL divergence less a constant.
+    Each guided step is scored under the Gaussian of the unguided DiT, which is what will drive, with the prediction
+    that it makes on its own chain. Predictions on the guided chains would let it tell good candidates from bad ones,
+    and push the bad ones away without bound. Behaviour cloning is the expected log-density of the reference's steps,
+    which for Gaussians is their KL divergence less a constant.
     """
     shared, steps = model.neighbours, denoising_steps(recipe)
-    gain = divergence = torch.zeros((), device=groups.samples.device)
+    guided = groups.guided[:, :, shared:, 1:]
+    gain = divergence = torch.zeros((), device=guided.device)
     for i, (t, step) in enumerate(steps):
-        # The reference's own sample rides along as one more candidate.
-        before = torch.cat([groups.samples[:, i], groups.reference.samples[:, i, shared:]], 1)
-        clean = model.denoise(groups.context, before, t)[:, shared:, 1:]
-        deviation = clean.new_tensor(step.deviation)
-        mean = step.keep * before[:, shared:-1, 1:] + step.gain * clean[:, :-1]
-        log_density = gaussian_log_density(groups.samples[:, i + 1, shared:, 1:], mean, deviation)
+        both = torch.cat([groups.anchor[:, i], groups.reference.samples[:, i, shared:]], 1)
+        on_anchor, on_reference = model.denoise(groups.context, both, t)[:, shared:, 1:].unbind(1)
+        deviation = guided.new_tensor(step.deviation)
+        mean = step.keep * guided[:, i] + step.gain * on_anchor[:, None]
+        log_density = gaussian_log_density(guided[:, i + 1], mean, deviation)
         gain = gain + recipe.denoising_discount ** (len(steps) - 1 - i) * (groups.advantages * log_density).mean()
         cloned = groups.reference.predictions[:, i, shared, 1:]
-        divergence = divergence + gaussian_kl(step.gain * clean[:, -1], step.gain * cloned, deviation).mean()
+        divergence = divergence + gaussian_kl(step.gain * on_reference, step.gain * cloned, deviation).mean()
     return (recipe.cloning_weight * divergence - gain) / len(steps), divergence.detach()

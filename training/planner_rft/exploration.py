@@ -12,6 +12,7 @@ from torch.nn import functional
 from nuplan_mdiff_planner.model.compact import CompactBackbone, Context
 from nuplan_mdiff_planner.model.layers import Mixer, Mlp, attend, normalise, split_heads
 
+from ..groups import clipped_gain
 from .recipe import RftRecipe
 
 
@@ -21,7 +22,7 @@ class ExplorationPolicy(nn.Module):
     def __init__(self, model: CompactBackbone) -> None:
         super().__init__()
         width, self.heads = model.architecture.width, model.architecture.attention_heads
-        self.plan = Mixer(*model.trajectory_shape, 16, width)
+        self.plan = Mixer(model.trajectory_shape[0], model.trajectory_shape[1], 16, width)
         self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
         self.guidance, self.value = Mlp(width, width, 4), Mlp(width, width, 1)
         # Equal concentrations, so that guidance starts with zero mean.
@@ -45,7 +46,7 @@ def draw_beta(distribution: Beta, count: int, generator: torch.Generator) -> Ten
     """[B, count, 2]. torch's Beta takes no generator, so the global one is seeded from it and put back."""
     device = distribution.mean.device
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(torch.randint(2**62, (), generator=generator)))
+        torch.manual_seed(int(torch.randint(2**62, (), generator=generator, device=generator.device)))
         return distribution.sample((count,)).transpose(0, 1).clamp(1e-4, 1 - 1e-4)
 
 
@@ -75,12 +76,12 @@ def ppo_loss(
     log_ratio = distribution.log_prob(seen.action).sum(-1) - seen.log_density
     ratio, entropy = log_ratio.exp(), distribution.entropy().sum(-1).mean()
     scaled = (advantages - advantages.mean()) / (advantages.std(unbiased=False) + 1e-8)
-    gain = torch.minimum(ratio * scaled, ratio.clamp(1 - recipe.clip, 1 + recipe.clip) * scaled).mean()
+    gain, clip_fraction = clipped_gain(ratio, scaled, recipe.clip)
     value_error = (value - seen.value - advantages).square().mean()
     report = {
         "ppo/kl": (ratio - 1 - log_ratio).mean(),
         "ppo/entropy": entropy,
-        "ppo/clip_fraction": ((ratio - 1).abs() > recipe.clip).float().mean(),
+        "ppo/clip_fraction": clip_fraction,
         "ppo/value_error": value_error,
     }
     loss = recipe.value_weight * value_error - gain - recipe.entropy_weight * entropy

@@ -11,36 +11,34 @@ class RftRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     selection: Literal["all", "lt90", "fail"] = "lt90"  # by the starting model's unchecked score
-    iterations: int = Field(80, ge=1)
-    environments: int = Field(128, ge=1)
-    steps: int = Field(16, ge=1)  # of each environment in an iteration
-    reactive_share: float = Field(0.5, ge=0, le=1)
-    validate_every: int = Field(80, ge=1)
-    seed: int = Field(0, ge=0)
+    iterations: int = Field(default=70, ge=1)
+    environments: int = Field(default=128, ge=1)
+    steps: int = Field(default=16, ge=1)  # of each environment in an iteration
+    reactive_share: float = Field(default=0.5, ge=0, le=1)
+    validate_every: int = Field(default=70, ge=1)
+    seed: int = Field(default=0, ge=0)
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
-    # Whose plan the guidance shifts. Around the reference's, the rewards never show what the updates have done.
-    anchor: Literal["tuned", "reference"] = "tuned"
-    lateral_range: float = Field(0.5, ge=0)  # m
-    longitudinal_range: float = Field(0.15, ge=0)  # share of the reference's speed
-    denoising_steps: int = Field(5, ge=2)
-    least_deviation: float = Field(0.1, gt=0)  # of a denoising step; the last would otherwise have none
+    lateral_range: float = Field(default=0.5, ge=0)  # m
+    longitudinal_range: float = Field(default=0.15, ge=0)  # share of the reference's speed
+    denoising_steps: int = Field(default=5, ge=2)
+    least_deviation: float = Field(default=0.1, gt=0)  # of a denoising step; the last would otherwise have none
 
-    ppo_learning_rate: float = Field(2.5e-4, gt=0)
-    ppo_epochs: int = Field(4, ge=1)
-    discount: float = Field(0.99, gt=0, lt=1)
-    gae_lambda: float = Field(0.95, ge=0, le=1)
-    clip: float = Field(0.2, gt=0)
-    value_weight: float = Field(0.5, ge=0)
-    entropy_weight: float = Field(0.01, ge=0)
+    ppo_learning_rate: float = Field(default=2.5e-4, gt=0)
+    ppo_epochs: int = Field(default=4, ge=1)
+    discount: float = Field(default=0.99, gt=0, lt=1)
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
+    clip: float = Field(default=0.2, gt=0)
+    value_weight: float = Field(default=0.5, ge=0)
+    entropy_weight: float = Field(default=0.01, ge=0)
 
-    grpo_learning_rate: float = Field(1.5e-4, gt=0)
-    grpo_updates: int = Field(6, ge=1)  # in an iteration, over one pass through its groups
-    group_size: int = Field(8, ge=2)
-    group_every: int = Field(2, ge=1)  # steps; groups a tenth of a second apart are nearly the same
+    grpo_learning_rate: float = Field(default=2.5e-4, gt=0)
+    grpo_updates: int = Field(default=8, ge=1)  # in an iteration, over one pass through its groups
+    group_size: int = Field(default=8, ge=2)
+    group_every: int = Field(default=2, ge=1)  # steps; groups a tenth of a second apart are nearly the same
     reward: Literal["survival", "terminal"] = "survival"
-    reward_steps: int = Field(40, ge=1, le=70)
-    shaping_weight: float = Field(0.003, ge=0)  # of the safety check's cost, which sees near misses too
-    advantage_floor: float = Field(0.05, gt=0)
-    denoising_discount: float = Field(0.8, gt=0, le=1)
-    cloning_weight: float = Field(0.1, ge=0)
+    reward_steps: int = Field(default=40, ge=1, le=70)
+    shaping_weight: float = Field(default=0.003, ge=0)  # of the safety check's cost, which sees near misses too
+    advantage_floor: float = Field(default=0.05, gt=0)
+    denoising_discount: float = Field(default=0.8, gt=0, le=1)
+    cloning_weight: float = Field(default=0.1, ge=0)

@@ -86,7 +86,9 @@ class Tuner(nn.Module):
         context, reference = self._consult_reference(reading, generator)
         return self.explorer(context, reference.predictions[:, -1, -1])[1]
 
-    def _act(self, reading: Reading, count: int, generator: torch.Generator) -> tuple[Experience, Chain, Chain, Tensor]:
+    def _act(
+        self, reading: Reading, count: int, generator: torch.Generator
+    ) -> tuple[Experience, Chain, Chain, Chain, Tensor]:
         """Draws `count` guided plans for each row. The experience is that of the first."""
         recipe = self.recipe
         context, reference = self._consult_reference(reading, generator)
@@ -98,13 +100,13 @@ class Tuner(nn.Module):
         ranges = actions.new_tensor([recipe.lateral_range, recipe.longitudinal_range]).repeat(len(reading), 1)
         ranges[:, 1] *= reading.seen.ego[:, EGO.speed].clamp(min=_LEAST_GUIDED_SPEED)
         shifts = None if recipe.exploration == "none" else (2 * actions - 1) * ranges[:, None]
-        noise, anchor = draw_noise(self.model, len(reading), count, recipe, generator), reference
-        if recipe.anchor == "tuned" and shifts is not None:
-            anchor = run_chain(self.model, context, noise[:, :, : self.model.neighbours + 1], recipe)
+        noise = draw_noise(self.model, len(reading), count, recipe, generator)
+        # Around the reference's plan instead, the rewards would never show what the updates have done.
+        anchor = run_chain(self.model, context, noise[:, :, : self.model.neighbours + 1], recipe)
         chain = run_chain(self.model, context, noise, recipe, anchor, shifts)
         experience = Experience(context, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
         with self._engine_time():
-            return experience, reference, chain, self.model.plans(reading, chain.result)
+            return experience, reference, anchor, chain, self.model.plans(reading, chain.result)
 
     @torch.no_grad()
     def roll_out(self, generator: torch.Generator) -> tuple[Experience, Tensor, Groups]:
@@ -114,14 +116,20 @@ class Tuner(nn.Module):
             grouped = step % recipe.group_every == 0
             with self._engine_time():
                 reading = self.data.read(self.env.simulation)
-            experience, reference, chain, plans = self._act(reading, recipe.group_size if grouped else 1, generator)
+            experience, reference, anchor, chain, plans = self._act(
+                reading, recipe.group_size if grouped else 1, generator
+            )
             if grouped:
                 with self._engine_time():
                     rewards = REWARDS[recipe.reward](self.env.score_candidates(plans, recipe.reward_steps))
                     shaped = rewards - recipe.shaping_weight * check_costs(reading, plans)
                 groups.append(
                     Groups(
-                        experience.context, chain.samples, reference, group_advantages(shaped, recipe.advantage_floor)
+                        experience.context,
+                        chain.samples,
+                        anchor.samples,
+                        reference,
+                        group_advantages(shaped, recipe.advantage_floor),
                     )
                 )
                 self.report["grpo/reward"].append(rewards.mean().item())
@@ -155,7 +163,7 @@ class Tuner(nn.Module):
             _descend(self.optimisers[0], loss, cosine_rate(recipe.ppo_learning_rate, index, recipe.iterations))
             for name, figure in figures.items():
                 self.report[name].append(figure)
-        for rows in torch.randperm(len(groups.samples), generator=generator, device=generator.device).chunk(
+        for rows in torch.randperm(len(groups.guided), generator=generator, device=generator.device).chunk(
             recipe.grpo_updates
         ):
             loss, divergence = grpo_loss(self.model, map_arrays(lambda array, rows=rows: array[rows], groups), recipe)  # type: ignore[misc]
@@ -193,11 +201,13 @@ def fine_tune(
     folder: Path,
     device: str = "cpu",
 ) -> Checkpoint:
-    """Returns the tuned weights that validated best. The reference and the exploration policy are left behind."""
-    run = RunFolder(folder, "rft", recipe, len(episodes), start)
+    """Returns the weights that validated best, the start included, without the reference or the exploration policy."""
+    run = RunFolder(folder, "rft", recipe, [*episodes, *validation], start)
     chosen = select_episodes(episodes, start.model, recipe.selection, device, folder / "selection.safetensors")
     tuner = Tuner(start.model, TrainingSet(chosen, device), recipe)
     done = run.resume(tuner, tuner.optimisers)
+    if done == 0:
+        run.log(-1, tuner.best.consider(tuner.model, validation, device))
     with tqdm(range(done, recipe.iterations), "Fine-tuning", recipe.iterations, initial=done, unit="iteration") as bar:
         for index in bar:
             report = tuner.iterate(index, run.generator(index, device))
