@@ -25,5 +25,5 @@ $(VENV)/.installed: setup.cfg | $(BIN)/pip
 	touch $@
 
 $(VENV)/.installed-dev: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[nuplan,sumo,train,cuda,dev]'
+	$(BIN)/pip install --quiet $(TORCH) --editable '.[nuplan,sumo,cuda,dev]'
 	touch $@ $(VENV)/.installed

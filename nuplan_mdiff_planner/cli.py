@@ -80,7 +80,7 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
     module, _, function = args.run.rpartition(".")
     try:
         return getattr(importlib.import_module(module), function)(args) or 0
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ModuleNotFoundError) as error:
         print(f"{parser.prog}: {describe(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

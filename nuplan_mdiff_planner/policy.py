@@ -17,7 +17,7 @@ from .model.guidance import guide
 from .model.heads import BASE
 from .model.samplers import SAMPLERS
 from .model.schedule import sampling_times
-from .scene.judge import JUDGED_POSES, TERM, WEIGHTS
+from .scene.judge import JUDGED_POSES, SAFETY_FIRST, TERM
 from .scene.reading import Reading
 from .strategy import Style
 
@@ -31,7 +31,6 @@ _SHIFTS = (
 NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
-_UNSAFE_COST = 1e6
 _FALLBACK_MARGIN = 20.0  # by which an unsafe fallback must beat the best unsafe sample
 
 
@@ -80,7 +79,7 @@ class Policy:
         self.set_style(style)
         self._axes = model.guidance_axes()
         self._shifts = self._axes.new_tensor(_SHIFTS)
-        self._weights = self._axes.new_tensor(WEIGHTS, dtype=torch.float64)
+        self._weights = self._axes.new_tensor(SAFETY_FIRST, dtype=torch.float64)
 
     def set_style(self, style: Style) -> None:
         self.model.heads[style.strategy]  # raises for a strategy that the checkpoint lacks
@@ -93,9 +92,11 @@ class Policy:
         plans = self.model.plans(reading, sample.nan_to_num(0, 0, 0).clamp(-50, 50))
         if self.sampling.safety_check:
             return self._choose(reading, plans, broken)
-        if broken.any():
-            raise FloatingPointError("the network's sample is not finite, and the safety check is off")
-        return only_plan(plans, rule_made=False)
+        decision = only_plan(plans, rule_made=False)
+        rows = broken.nonzero()[:, 0]
+        if len(rows):
+            decision.plan[rows], decision.chosen[rows] = fallback_driver(reading.select(rows)).plan, FALLBACK
+        return decision
 
     def sample(self, reading: Reading) -> Tensor:
         model, style = self.model, self.style
@@ -117,10 +118,10 @@ class Policy:
 
     def _cost(self, terms: Tensor, plans: Tensor, lead: Tensor) -> Tensor:
         """Hazards always count in full. A style replaces the check's own taste with nearness to its sample."""
-        cost = terms @ self._weights + _UNSAFE_COST * terms[..., TERM.unsafe]
+        cost = terms @ self._weights
         if self.style.strategy == BASE.strategy:
             return cost
-        taste = terms[..., TERM.progress :] @ self._weights[TERM.progress :]
+        taste = terms[..., TERM.progress : TERM.unsafe] @ self._weights[TERM.progress : TERM.unsafe]
         departure = (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
         return cost + self.style.intensity * (_LOYALTY * departure - taste)
 

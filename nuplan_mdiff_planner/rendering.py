@@ -105,7 +105,7 @@ def _panel(street: _Street, moment: _Moment, scene: int, width: int, label: str,
     street.paint(camera, moment.lights[scene, : moment.status[scene, STATUS.lights]])
     for candidate, unsafe in zip(decision.candidates[scene], decision.unsafe[scene]):
         camera.line(candidate[:, :2], _UNSAFE if unsafe else _CANDIDATE, 2)
-    camera.line(decision.plan[scene, :, :2], colour, 6)
+    camera.line(np.asarray(decision.plan)[scene, :, :2], colour, 6)
     for box in moment.boxes[scene, : moment.status[scene, STATUS.slots]]:
         if box[BOX.present]:
             x, y, cos, sin, half_length, half_width = box_rectangle(box)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
@@ -37,11 +38,17 @@ def scalar(function: Function) -> Function:
 
 def resolve_device(device: str | torch.device) -> torch.device:
     """The torch device of that name, or a ValueError that says why kernels cannot run on it."""
-    if str(device).partition(":")[0] not in ("cpu", "cuda"):
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
         raise ValueError(f"unknown device {str(device)!r}: use 'cpu' or 'cuda'")
-    if str(device) != "cpu" and not torch.cuda.is_available():
-        raise ValueError(f"device {str(device)!r} was asked for, but torch {torch.__version__} finds no CUDA device")
-    return torch.device(device)
+    resolved = torch.device(device)
+    if resolved.type == "cuda":
+        from numba import cuda
+
+        if (resolved.index or 0) >= torch.cuda.device_count():
+            raise ValueError(f"device '{device}' was asked for, but torch {torch.__version__} finds no CUDA device")
+        if not cuda.is_available():
+            raise ValueError(f"device '{device}' was asked for, but Numba cannot use CUDA: install the cuda extra")
+    return resolved
 
 
 def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
@@ -92,7 +99,7 @@ class Kernel:
         from numba import cuda
 
         blocks = -(-count // _THREADS_PER_BLOCK)
-        if numba.config.ENABLE_CUDASIM:
+        if numba.config.ENABLE_CUDASIM:  # type: ignore[attr-defined]
             arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
             self.cuda_grid[blocks, _THREADS_PER_BLOCK](count, arrays)
             return
@@ -110,7 +117,7 @@ class Kernel:
         # Numba's disk cache goes by name, misses changes in callees, and keys closures by an unstable pickle.
         loop = FunctionType(_loop.__code__, {"__name__": __name__, "_body": self.body})
         loop.__qualname__ = f"{self.body.__name__}_{_fingerprint(self.body)}"
-        return numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(loop)
+        return numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(loop)  # type: ignore[call-overload]
 
     @functools.cached_property
     def cuda_grid(self) -> Any:

@@ -135,7 +135,7 @@ class RoadMap:
         lanes[split:, LANE.is_connector] = 1
         lanes[split:, LANE.has_signal] = ~shapely.is_empty(self.stop_lines)
         successors = np.array([lane for successors in self.successors for lane in successors], np.int32)
-        return Roads(*grid, lanes, self._measures(points[point_bounds[1:] - 1, POINT.arc]), points, successors)
+        return Roads._make([*grid, lanes, self._measures(points[point_bounds[1:] - 1, POINT.arc]), points, successors])
 
     def _measures(self, lengths: np.ndarray) -> np.ndarray:
         lines, split = self.centrelines, self.first_connector

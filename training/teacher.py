@@ -8,7 +8,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from nuplan_mdiff_planner.policy import Decision, only_plan
-from nuplan_mdiff_planner.scene.judge import WEIGHTS, Terms, Workspace
+from nuplan_mdiff_planner.scene.judge import WEIGHTS, Workspace
 from nuplan_mdiff_planner.scene.lattice import copy_motion, follow_road, price_motion, search_lattice
 from nuplan_mdiff_planner.scene.layout import Scene
 from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION
@@ -54,9 +54,9 @@ def search_motions(
     follow_road(scene, b, best, _JUDGED_KNOTS, 1.0)
 
 
-def teach(reading: Reading, weights: Terms = WEIGHTS) -> Tensor:
+def teach(reading: Reading) -> Tensor:
     """The teacher's motion [B, KNOTS, MOTION] for each row."""
-    return reading.search(search_motions, weights)
+    return reading.search(search_motions, WEIGHTS)
 
 
 def teacher_driver(reading: Reading) -> Decision:

@@ -74,7 +74,8 @@ def simulate(args: argparse.Namespace) -> int:
     config.policy()
     dataset = Dataset(args.data_root, args.split)
     keys = choose_scenarios(dataset, args.filter)
-    workers = min(args.workers or torch.get_num_threads(), len(keys))
+    # The devkit's process pool forks, which CUDA does not survive.
+    workers = min(args.workers or torch.get_num_threads(), len(keys)) if config.device == "cpu" else 1
     with tempfile.TemporaryDirectory(prefix="mdiff-") as scratch:
         results = simulate_in_devkit(
             dataset, keys, config, args.traffic, args.out or Path(scratch), workers, bool(args.out)

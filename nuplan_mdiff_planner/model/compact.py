@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -38,6 +38,12 @@ class Architecture(BaseModel):
     encoder_depth: int = Field(default=2, ge=1, le=16)
     decoder_depth: int = Field(default=2, ge=1, le=16)
     neighbours: int = Field(default=3, ge=1, le=inputs.AGENTS)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Architecture:
+        if self.width % self.attention_heads:
+            raise ValueError("width must be a multiple of attention_heads")
+        return self
 
 
 class Context(NamedTuple):

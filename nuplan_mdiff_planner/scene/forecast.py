@@ -128,7 +128,7 @@ def _forecast_moving(
         angle = wrap(box[BOX.heading] - roads.points[vertex, POINT.heading])
         # On a bend, the angle to one short segment says little about a lane change.
         drift = to_frame(vx, vy, lane_cos, lane_sin)[1] / (1 + 10 * abs(yaw_rate))
-    along_x, along_y = vx / speed, vy / speed
+    along_x, along_y = float(vx / speed), float(vy / speed)
     for frame in range(FORECAST_FRAMES):
         store_rectangle(future[frame], 0, (x, y, cos, sin, half_length, half_width))
         future[frame, FUTURE.speed] = speed
@@ -142,11 +142,11 @@ def _forecast_moving(
             yaw_rate *= 0.8
             continue
         arc += travel
-        while arc > roads.measures[lane, MEASURE.length] + 1e-6:
-            successor = straightest_successor(roads, lane)
+        for _ in range(8):  # lanes may be shorter than a frame's travel
+            successor = straightest_successor(roads, lane) if arc > roads.measures[lane, MEASURE.length] else NONE
             if successor == NONE:
                 break
-            lane, arc = successor, arc - max(roads.measures[lane, MEASURE.length], 0.01)
+            lane, arc = successor, arc - roads.measures[lane, MEASURE.length]
         offset += clip(drift * FORECAST_SECONDS, -travel, travel)
         drift *= 0.86
         angle *= 1 - min(0.2, travel / 3)

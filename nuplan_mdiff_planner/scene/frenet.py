@@ -34,6 +34,13 @@ def line_point(line: Array, station: float, offset: float) -> tuple[float, float
 
 
 @scalar
+def stretch(line: Array, station: float, offset: float) -> float:
+    """Metres per station on a parallel at that offset."""
+    bend = line_value(line, station, LINE.curvature)
+    return line_value(line, station, LINE.spacing) * max(1 - bend * offset, 0.3)
+
+
+@scalar
 def locate(line: Array, x: float, y: float, near: float) -> tuple[float, float]:
     """The station and offset of a point, searching from a nearby station."""
     station, offset = near, 0.0

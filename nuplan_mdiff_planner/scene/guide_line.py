@@ -11,8 +11,8 @@ from simulator_accel.polygon_grid import GRID
 from simulator_accel.road_map import MEASURE, POINT, Roads
 from simulator_accel.road_queries import NONE, distance_off_road, light_colour, point_at, project
 
-from .frenet import aligned_lane, line_value, locate, straightest_successor
-from .layout import LINE, OWN, STATIONS, STATIONS_BEHIND
+from .frenet import aligned_lane, line_value, locate, straightest_successor, stretch
+from .layout import LINE, OWN, RED_LIGHT_OVERHANG, STATIONS, STATIONS_BEHIND
 from .routes import ROUTE
 
 _CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
@@ -126,8 +126,7 @@ def _trace_lanes(
             dead_end = successor == NONE
             if not dead_end:
                 lane, arc = successor, arc - roads.measures[lane, MEASURE.length]
-                # The bumper may overhang the line, as long as the box centre stays before it.
-                room = i - arc - STATIONS_BEHIND - (EGO_FRONT - EGO_CENTRE) + 2.0
+                room = i - arc - STATIONS_BEHIND - (EGO_FRONT - EGO_CENTRE) + RED_LIGHT_OVERHANG
                 is_red = light_colour(roads, map_index, lights, lane) == COLOUR.red
                 if red_light == FAR and is_red and _can_stop(room, ego):
                     red_light = i - arc
@@ -223,8 +222,11 @@ def lay_guide_line(
     _add_ceiling(line, _cruise_speed(ego, boxes), min(red_light - 1.0, road_end - 0.5) - EGO_FRONT)
     station, offset = locate(line, ego[EGO.x], ego[EGO.y], STATIONS_BEHIND - EGO_CENTRE)
     angle = clip(wrap(ego[EGO.heading] - line_value(line, station, LINE.heading)), -1.3, 1.3)
-    stretch = line_value(line, station, LINE.spacing) * max(1 - line_value(line, station, LINE.curvature) * offset, 0.3)
-    own[OWN.station], own[OWN.offset], own[OWN.slope] = station, offset, math.tan(angle) * stretch
+    own[OWN.station], own[OWN.offset], own[OWN.slope] = (
+        station,
+        offset,
+        math.tan(angle) * stretch(line, station, offset),
+    )
     own[OWN.speed], own[OWN.acceleration], own[OWN.red_light] = (
         max(ego[EGO.speed], 0.0),
         ego[EGO.acceleration],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -26,7 +26,7 @@ from simulator_accel.road_queries import LANE_SET_SIZE, distance_off_road
 from simulator_accel.vehicle import LOOK_AHEAD, PROFILE, fit_plan, track_plan
 
 from .frenet import aligned_lane, following_speed, line_value, locate
-from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, Scene
+from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, RED_LIGHT_OVERHANG, Scene
 
 _STEPS_PER_FRAME = round(FORECAST_SECONDS / STEP_SECONDS)
 JUDGED_POSES = (FORECAST_FRAMES - 1) * _STEPS_PER_FRAME + LOOK_AHEAD + 1
@@ -38,46 +38,27 @@ _NEAR = 2.2  # m
 
 
 class Terms(NamedTuple):
-    """Discounted costs of a plan. Those before `progress` are hazards, and the rest matters of taste."""
+    """Columns or weights of discounted costs. Those before `progress` are hazards, the rest matters of taste."""
 
-    collision: float
-    close_call: float
-    clearance: float
-    off_road: float
-    wrong_way: float
-    red_light: float
-    speeding: float
-    discomfort: float
-    tailgating: float
-    progress: float  # metres
-    overspeed: float
-    acceleration: float
-    jerk: float
-    offset: float
-    swerve: float
-    unsafe: float  # 0 or 1
-
-
-class _Columns(NamedTuple):
-    collision: int = 0
-    close_call: int = 1
-    clearance: int = 2
-    off_road: int = 3
-    wrong_way: int = 4
-    red_light: int = 5
-    speeding: int = 6
-    discomfort: int = 7
-    tailgating: int = 8
-    progress: int = 9
-    overspeed: int = 10
-    acceleration: int = 11
-    jerk: int = 12
-    offset: int = 13
-    swerve: int = 14
-    unsafe: int = 15
+    collision: Any
+    close_call: Any
+    clearance: Any
+    off_road: Any
+    wrong_way: Any
+    red_light: Any
+    speeding: Any
+    discomfort: Any
+    tailgating: Any
+    progress: Any  # metres
+    overspeed: Any
+    acceleration: Any
+    jerk: Any
+    offset: Any
+    swerve: Any
+    unsafe: Any  # 0 or 1
 
 
-TERM = _Columns()
+TERM = Terms(*range(len(Terms._fields)))
 
 # In metres of progress.
 WEIGHTS = Terms(
@@ -98,6 +79,9 @@ WEIGHTS = Terms(
     swerve=1.0,
     unsafe=0.0,
 )
+
+
+SAFETY_FIRST = WEIGHTS._replace(unsafe=1e6)
 
 
 class Workspace(NamedTuple):
@@ -247,7 +231,7 @@ def judge_plan(
             return
         off_road = _off_road(roads, map_index, box, lanes)
         overrun = station + EGO_FRONT - own[OWN.red_light]
-        if (certain and off_road >= 1) or overrun > 2.3 or (frame <= 4 and close_call > 2):
+        if (certain and off_road >= 1) or overrun > RED_LIGHT_OVERHANG - 0.1 or (frame <= 4 and close_call > 2):
             terms[TERM.unsafe] = 1.0
         terms[TERM.close_call] += hazard * close_call
         terms[TERM.clearance] += hazard * clearance

@@ -13,6 +13,7 @@ STATIONS = 256  # about 1 m apart
 STATIONS_BEHIND = 24
 TRACKED = 40  # objects that are forecast, the most relevant first
 FORECAST_SECONDS = 0.2  # between frames
+RED_LIGHT_OVERHANG = 2.0  # m that the bumper may pass the line by; the box centre is then still before it
 FORECAST_FRAMES = 26  # the present and 5 s
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from simulator_accel.columns import STEP_SECONDS
 from simulator_accel.launch import Array, scalar
 
-from .frenet import line_point, line_value
+from .frenet import line_point, line_value, stretch
 from .layout import LINE, OWN
 
 KNOTS = 8
@@ -57,10 +57,8 @@ def expand_motion(line: Array, own: Array, motion: Array, plan: Array) -> None:
     station, speed, spacing = own[OWN.station], own[OWN.speed], knot_spacing(own)
     for step in range(len(plan)):
         offset, slope = offset_at(own, motion, spacing, station)
-        stretch = line_value(line, station, LINE.spacing) * max(
-            1 - line_value(line, station, LINE.curvature) * offset, 0.3
-        )
+        along = stretch(line, station, offset)
         plan[step, 0], plan[step, 1] = line_point(line, station, offset)
-        plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / stretch)
-        station += speed * STEP_SECONDS / math.sqrt(stretch * stretch + slope * slope)
+        plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / along)
+        station += speed * STEP_SECONDS / math.sqrt(along * along + slope * slope)
         speed = max(speed + motion[min(step // STEPS_PER_KNOT, KNOTS - 1), MOTION.acceleration] * STEP_SECONDS, 0.0)

@@ -13,7 +13,7 @@ from simulator_accel.state import Observation, ago
 from .features import Features, allocate_features, describe_scene
 from .forecast import forecast
 from .guide_line import lay_guide_line
-from .judge import JUDGED_POSES, TERM, WEIGHTS, Terms, Workspace, allocate_workspace, judge_plan
+from .judge import JUDGED_POSES, SAFETY_FIRST, TERM, Terms, Workspace, allocate_workspace, judge_plan
 from .lattice import search_lattice
 from .layout import FUTURE, Scene, allocate_scene
 from .motion import KNOTS, MOTION, expand_motion
@@ -97,9 +97,9 @@ class Reading:
 
     def fallback(self) -> Tensor:
         """The best rule-made motion [B, KNOTS, MOTION]."""
-        return self.search(find_fallbacks)
+        return self.search(find_fallbacks, SAFETY_FIRST)
 
-    def search(self, kernel: Kernel, weights: Terms = WEIGHTS) -> Tensor:
+    def search(self, kernel: Kernel, weights: Terms) -> Tensor:
         """Runs a kernel that has the arguments of `find_fallbacks`."""
         count = len(self)
         motions, terms = self.empty(count, 2, KNOTS, len(MOTION)).zero_(), self.empty(count, len(TERM))

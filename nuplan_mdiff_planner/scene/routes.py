@@ -78,6 +78,22 @@ class _Router:
                     heapq.heappush(queue, (cost + self.lengths[lane] * bool(blocks), successor, (*blocks, block)))
         return set()
 
+    def without_loops(self, blocks: list[int], here: set[int]) -> list[int]:
+        """Of a route that comes round to a block again, the part from here until just before it does."""
+        start = next((position for position, block in enumerate(blocks) if block in here), 0)
+        returns = [
+            position
+            for position, block in enumerate(blocks)
+            if block in blocks[:position] and block != blocks[position - 1] and self._leads(blocks[position - 1], block)
+        ]
+        if not returns:
+            return blocks
+        end = next((position for position in returns if blocks[position] in blocks[start:position]), len(blocks) + 1)
+        return blocks[start : end - 1]
+
+    def _leads(self, block: int, other: int) -> bool:
+        return any(other in self.map.lane_blocks[self.map.successors[lane]] for lane in self.lanes_of([block]))
+
     def table(self, blocks: set[int]) -> np.ndarray:
         lanes = self.lanes_of(blocks)
         rows = {lane: [lane, NONE, self.lengths[lane], 0] for lane in lanes.tolist()}
@@ -125,7 +141,11 @@ def repair_route(
     """The table [lanes, ROUTE] for an ego [EGO] and a goal [0 or 1, 2], and what was wrong with the listed blocks."""
     router = _Router(road_map)
     index = {str(block_id): block for block, block_id in enumerate(road_map.block_ids.tolist())}
-    listed = list(dict.fromkeys(index[block_id] for block_id in block_ids if block_id in index))
+    facing = np.array([math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])])
+    centre = shapely.Point(ego[[EGO.x, EGO.y]] + EGO_CENTRE * facing)
+    nearby = router.beside(np.arange(len(road_map.lane_ids)), centre, facing, _LANE_WIDTH)
+    known = [index[block_id] for block_id in block_ids if block_id in index]
+    listed = list(dict.fromkeys(router.without_loops(known, {road_map.lane_blocks[lane] for lane, _, _ in nearby})))
     faults = []
     if not listed:
         faults.append("it names no roadblock of the map")
@@ -142,9 +162,6 @@ def repair_route(
     if len(blocks) > len(listed):
         faults.append("it has gaps")
 
-    facing = np.array([math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])])
-    centre = shapely.Point(ego[[EGO.x, EGO.y]] + EGO_CENTRE * facing)
-    nearby = router.beside(np.arange(len(road_map.lane_ids)), centre, facing, _LANE_WIDTH)
     if not any(road_map.lane_blocks[lane] in blocks for lane, _, _ in nearby):
         faults += ["the ego is not on it"] * bool(listed)
         sources = {lane: 10 * distance for lane, distance, _ in nearby}

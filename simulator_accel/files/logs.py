@@ -14,6 +14,7 @@ from ..road_map import RoadMap
 from .database import open_database
 
 UNTAGGED = "unknown"
+_FARTHEST, _FASTEST = 1e6, 150.0  # m and m/s; anything beyond is a fault in the data
 _FRAME_STRIDE = 2  # logs run at 20 Hz and scenarios at 10 Hz
 _TAGGED_WINDOW = (-3_000_000, 12_000_000)  # microseconds around the scenario's own frame
 _UNTAGGED_WINDOW = (0, 20_000_000)
@@ -68,7 +69,9 @@ def read_frames(database: sqlite3.Connection, tokens: list[bytes]) -> Frames:
             database.execute("SELECT track.token, name FROM track JOIN category ON category.token = category_token")
         )
     }
-    poses, boxes, counts, lights = [], [], [], []
+    poses: list[tuple] = []
+    boxes: list[tuple] = []
+    counts = []
     for token in tokens:
         poses += database.execute(
             "SELECT frame.timestamp, x, y, qw, qx, qy, qz, vx, vy, acceleration_x, acceleration_y "
@@ -107,8 +110,11 @@ def localise_boxes(boxes: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Float64 map-frame rows as the engine holds them. An unknown velocity is 0, and an unknown pose no box."""
     boxes = boxes.copy()
     boxes[:, [BOX.x, BOX.y]] -= origin
-    boxes[:, BOX.present] = np.isfinite(boxes[:, [BOX.x, BOX.y, BOX.heading, BOX.length, BOX.width]]).all(axis=1)
-    return np.nan_to_num(boxes, posinf=0, neginf=0).astype(np.float32)
+    pose = boxes[:, [BOX.x, BOX.y, BOX.heading, BOX.length, BOX.width]]
+    boxes[~(np.abs(pose) < _FARTHEST).all(axis=1), : BOX.kind] = 0
+    velocity = boxes[:, BOX.vx : BOX.vy + 1]
+    velocity[~(np.abs(velocity) < _FASTEST).all(axis=1)] = 0
+    return boxes.astype(np.float32)
 
 
 def localise_lights(lights: list[tuple[int, int]], road_map: RoadMap) -> np.ndarray:

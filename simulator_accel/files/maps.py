@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import shapely
 
 from ..road_map import RoadMap
 from .database import open_database
+
+logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the flag in a GeoPackage geometry header
 _AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
@@ -61,13 +64,18 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+def _id(value: Any) -> int:
+    """References may be stored as text or as reals. A missing one matches nothing."""
+    return -1 if value is None else int(float(value))
+
+
 def _by_id(geometries: np.ndarray, ids: list[Any]) -> dict[int, Any]:
-    return {int(float(key)): geometry for key, geometry in zip(ids, geometries) if key is not None}
+    return {_id(key): geometry for key, geometry in zip(ids, geometries) if key is not None}
 
 
 def _stop_line(listed: str | None, stop_polygons: dict[int, Any], centreline: shapely.LineString) -> shapely.Polygon:
     """Of a connector's listed stop lines, one that it crosses, or else the nearest to its start."""
-    lines = [stop_polygons[int(key)] for key in (listed or "").replace(",", " ").split()]
+    lines = [stop_polygons[int(key)] for key in (listed or "").replace(",", " ").split() if int(key) in stop_polygons]
     start = shapely.get_point(centreline, 0)
     return min(
         lines, key=lambda line: (not line.intersects(centreline), line.distance(start)), default=shapely.Polygon()
@@ -76,44 +84,48 @@ def _stop_line(listed: str | None, stop_polygons: dict[int, Any], centreline: sh
 
 def read_map(path: Path, name: str) -> RoadMap:
     with open_database(path, "map") as database:
-        try:
-            return _assemble(_Layers(database), name)
-        except KeyError as missing:
-            raise sqlite3.DataError(f"it refers to an element {missing} that it does not hold") from None
+        return _assemble(_Layers(database), name)
 
 
 def _assemble(layers: _Layers, name: str) -> RoadMap:
-    polygons, lane_ids, lane_blocks, lane_limits = layers.read(
-        "lanes_polygons", "fid", "lane_group_fid", "speed_limit_mps"
-    )
-    _, connector_ids, connector_blocks, connector_limits, sources, targets, stop_ids = layers.read(
-        "lane_connectors",
-        *("fid", "lane_group_connector_fid", "speed_limit_mps"),
-        *("exit_lane_fid", "entry_lane_fid", "traffic_light_stop_line_fids"),
-    )
+    """Leaves out lanes and connectors that refer to missing parts: the devkit fails only where it meets one."""
+    lane_rows = list(zip(*layers.read("lanes_polygons", "fid", "lane_group_fid", "speed_limit_mps")))
+    columns = "fid", "lane_group_connector_fid", "speed_limit_mps", "exit_lane_fid", "entry_lane_fid"
+    connector_rows = list(zip(*layers.read("lane_connectors", *columns, "traffic_light_stop_line_fids")[1:]))
     connector_polygons = _by_id(*layers.read("gen_lane_connectors_scaled_width_polygons", "lane_connector_fid"))
     lines, line_lanes, line_connectors = layers.read("baseline_paths", "lane_fid", "lane_connector_fid")
     lane_lines, connector_lines = _by_id(lines, line_lanes), _by_id(lines, line_connectors)
     stop_polygons = _by_id(*layers.read("stop_polygons", "fid"))
     groups, group_ids = layers.read("lane_groups_polygons", "fid")
     joints, joint_ids = layers.read("lane_group_connectors", "fid")
+    group_index = _by_id(np.arange(len(groups)), group_ids)
+    joint_index = _by_id(len(groups) + np.arange(len(joints)), joint_ids)
 
-    lane_index = {key: index for index, key in enumerate(lane_ids)}
-    group_index = {key: index for index, key in enumerate(group_ids)}
-    joint_index = {key: index for index, key in enumerate(joint_ids, len(group_ids))}
-    blocks = [group_index[int(key)] for key in lane_blocks] + [joint_index[int(key)] for key in connector_blocks]
-    ends = [[lane_index[int(source)], lane_index[int(target)]] for source, target in zip(sources, targets)]
-    stop_lines = [
-        _stop_line(listed, stop_polygons, connector_lines[key]) for key, listed in zip(connector_ids, stop_ids)
+    lanes = [
+        (key, group_index[_id(group)], limit, lane_lines[key], polygon)
+        for polygon, key, group, limit in lane_rows
+        if key in lane_lines and _id(group) in group_index
     ]
+    lane_index, ends, stop_lines = {lane[0]: index for index, lane in enumerate(lanes)}, [], []
+    for key, joint, limit, source, target, stop_ids in connector_rows:
+        is_drawn = key in connector_lines and key in connector_polygons
+        if is_drawn and _id(joint) in joint_index and _id(source) in lane_index and _id(target) in lane_index:
+            lanes.append((key, joint_index[_id(joint)], limit, connector_lines[key], connector_polygons[key]))
+            ends.append([lane_index[_id(source)], lane_index[_id(target)]])
+            stop_lines.append(_stop_line(stop_ids, stop_polygons, connector_lines[key]))
+    if not lanes:
+        raise sqlite3.DataError("it has no whole lane")
+    if len(lanes) < len(lane_rows) + len(connector_rows):
+        logger.warning("Left %d incomplete lanes out of %s", len(lane_rows) + len(connector_rows) - len(lanes), name)
+    ids, blocks, limits, centrelines, polygons = zip(*lanes)
     return RoadMap(
         name=name,
         origin=layers.origin,
-        lane_ids=np.array(lane_ids + connector_ids, np.int64),
+        lane_ids=np.array(ids, np.int64),
         lane_blocks=np.array(blocks, np.int64),
-        lane_limits=np.array(lane_limits + connector_limits, np.float64),
-        centrelines=np.array([lane_lines[key] for key in lane_ids] + [connector_lines[key] for key in connector_ids]),
-        lane_polygons=np.array([*polygons, *(connector_polygons[key] for key in connector_ids)]),
+        lane_limits=np.array(limits, np.float64),
+        centrelines=np.array(centrelines),
+        lane_polygons=np.array(polygons),
         connections=np.array(ends, np.int64).reshape(-1, 2),
         stop_lines=np.array(stop_lines, object),
         block_ids=np.array(group_ids + joint_ids, np.int64),

@@ -98,20 +98,26 @@ def _direction_compliance(roads: Roads, trace: Array, lanes: Array, window: int)
 
 
 @scalar
+def weighted_terms(progress: Array, time_to_collision: Array, speed_limit: Array, comfort: Array) -> Array:
+    """The part of nuPlan's score that its four gates multiply, for numbers or tensors."""
+    return (5 * progress + 5 * time_to_collision + 4 * speed_limit + 2 * comfort) / 16
+
+
+@scalar
 def _aggregate(tally: Array, metrics: Array) -> None:
     """Adds the terms that come straight from the tally, and then the score."""
     collisions = 0.0 if tally[TALLY.users_hit] > 0 else max(1 - tally[TALLY.objects_hit] / 2, 0.0)
     metrics[METRIC.no_ego_at_fault_collisions] = collisions
     metrics[METRIC.drivable_area_compliance] = 1 - tally[TALLY.left_road]
     metrics[METRIC.red_light_compliance] = tally[TALLY.red_lights] == 0
-    weighted = (
-        5 * metrics[METRIC.ego_progress_along_expert_route]
-        + 5 * metrics[METRIC.time_to_collision_within_bound]
-        + 4 * metrics[METRIC.speed_limit_compliance]
-        + 2 * metrics[METRIC.ego_is_comfortable]
+    weighted = weighted_terms(
+        metrics[METRIC.ego_progress_along_expert_route],
+        metrics[METRIC.time_to_collision_within_bound],
+        metrics[METRIC.speed_limit_compliance],
+        metrics[METRIC.ego_is_comfortable],
     )
     gates = metrics[METRIC.driving_direction_compliance] * metrics[METRIC.ego_is_making_progress]
-    metrics[METRIC.score] = collisions * metrics[METRIC.drivable_area_compliance] * gates * weighted / 16
+    metrics[METRIC.score] = collisions * metrics[METRIC.drivable_area_compliance] * gates * weighted
 
 
 @scalar

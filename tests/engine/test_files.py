@@ -2,6 +2,7 @@ import dataclasses
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,3 +186,14 @@ def test_maps_read_as_in_the_devkit(devkit, generated_root):
         assert ours.lane_ids[ours.successors[index]].tolist() == [int(edge.id) for edge in lane.outgoing_edges]
         assert ours.block_ids[ours.lane_blocks[index]] == int(lane.get_roadblock_id())
         assert ours.lane_limits[index] == lane.speed_limit_mps
+
+
+def test_a_map_with_a_missing_part_loses_only_that_lane(generated_root, tmp_path, caplog):
+    name = Dataset(generated_root).tagged_scenarios()[0].map_name
+    path = Path(shutil.copy(generated_root / "maps" / name / "1" / "map.gpkg", tmp_path))
+    whole = read_map(path, name)
+    with sqlite3.connect(path) as database:
+        database.execute("DELETE FROM baseline_paths WHERE lane_connector_fid = ?", (int(whole.lane_ids[-1]),))
+        database.execute("DELETE FROM stop_polygons")
+    assert read_map(path, name).lane_ids.tolist() == whole.lane_ids[:-1].tolist()
+    assert caplog.messages == [f"Left 1 incomplete lanes out of {name}"]

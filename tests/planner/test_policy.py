@@ -8,7 +8,7 @@ import shapely
 import torch
 
 from nuplan_mdiff_planner.evaluation import closed_loop, evaluate
-from nuplan_mdiff_planner.policy import FALLBACK, Policy, fallback_driver
+from nuplan_mdiff_planner.policy import FALLBACK, Policy, Sampling, fallback_driver
 from nuplan_mdiff_planner.scene.judge import TERM
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
@@ -101,10 +101,11 @@ def test_switching_styles_mid_drive_stays_comfortable():
     assert simulation.metrics()[:, METRIC.ego_is_comfortable].all()
 
 
-def test_samples_that_are_not_finite_give_way_to_the_fallback():
+@pytest.mark.parametrize("safety_check", [True, False])
+def test_samples_that_are_not_finite_give_way_to_the_fallback(safety_check):
     model = copy.deepcopy(PlannerConfig().policy().model)
     model.heads["base"].fc2.bias.fill_(torch.nan)
-    decision = Policy(model)(first_reading([episode([Actor(25, 0)], ONE_LANE)]))
+    decision = Policy(model, Sampling(safety_check=safety_check))(first_reading([episode([Actor(25, 0)], ONE_LANE)]))
     assert decision.chosen.item() == FALLBACK
     assert decision.plan[0, :, 0].max() < 25 - 4.049 - 4.5 / 2
 

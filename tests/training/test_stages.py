@@ -141,3 +141,11 @@ def test_all_builds_a_checkpoint_from_nothing_and_never_overwrites_it(tmp_path, 
     )
     assert main(command) == 2
     assert "exists already" in capsys.readouterr().err
+
+
+def test_every_stage_trains_on_a_gpu(gpu, tmp_path):
+    data = TrainingSet(SCENES, gpu)
+    checkpoint = imitate(data, SCENES, IMITATE, tmp_path / "imitate")
+    checkpoint = fine_tune(checkpoint, SCENES, SCENES, RFT, tmp_path / "rft", "cuda")
+    model = tune_style(checkpoint, data, EAGER, GRPO, tmp_path / "grpo").model
+    assert all(parameter.is_cuda and parameter.isfinite().all() for parameter in model.parameters())

@@ -11,6 +11,7 @@ from nuplan_mdiff_planner.scene.judge import WEIGHTS
 from nuplan_mdiff_planner.scene.reading import Reading
 from simulator_accel import METRIC
 from simulator_accel.columns import EGO_HALF_WIDTH
+from simulator_accel.metrics.score import weighted_terms
 
 _HIGHEST_COST = 200.0  # about that of a collision in two seconds
 
@@ -19,14 +20,14 @@ def _running_scores(terms: Tensor) -> Tensor:
     """The score at each step, with every fault so far kept on the record as nuPlan keeps it. A red light halves it."""
     worst = terms.cummin(-2).values
     steps = torch.arange(1, terms.shape[-2] + 1, device=terms.device)
-    weighted = (
-        5 * worst[..., METRIC.time_to_collision_within_bound]
-        + 5 * terms[..., METRIC.ego_progress_along_expert_route]
-        + 2 * worst[..., METRIC.ego_is_comfortable]
-        + 4 * terms[..., METRIC.speed_limit_compliance].cumsum(-1) / steps
+    weighted = weighted_terms(
+        terms[..., METRIC.ego_progress_along_expert_route],
+        worst[..., METRIC.time_to_collision_within_bound],
+        terms[..., METRIC.speed_limit_compliance].cumsum(-1) / steps,
+        worst[..., METRIC.ego_is_comfortable],
     )
     gates = [METRIC.no_ego_at_fault_collisions, METRIC.drivable_area_compliance, METRIC.driving_direction_compliance]
-    return worst[..., gates].prod(-1) * (1 + worst[..., METRIC.red_light_compliance]) / 2 * weighted / 16
+    return worst[..., gates].prod(-1) * (1 + worst[..., METRIC.red_light_compliance]) / 2 * weighted
 
 
 def survival_reward(terms: Tensor) -> Tensor:

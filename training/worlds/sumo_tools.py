@@ -21,7 +21,7 @@ def write_xml(path: Path, root: str, elements: list[str]) -> Path:
 def run(program: str, options: dict[str, object]) -> None:
     package = importlib.util.find_spec("sumo")
     if package is None or package.origin is None:
-        raise ModuleNotFoundError("Generating scenarios needs SUMO: pip install 'nuplan-mdiff-planner[sumo]'")
+        raise ModuleNotFoundError("Generating scenarios needs SUMO: install this package with its sumo extra")
     home = Path(package.origin).parent
     # Validation would fetch schemas from the internet.
     command = [str(home / "bin" / program), "--xml-validation=never", "--no-warnings"]

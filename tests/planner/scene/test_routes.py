@@ -1,8 +1,11 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 from nuplan_mdiff_planner.scene.routes import ROUTE, repair_route
 from simulator_accel import Dataset
+from simulator_accel.road_queries import NONE
 from tests.synthetic import episode
 
 
@@ -38,3 +41,12 @@ def test_no_route_and_no_goal_gives_an_empty_table():
 def test_gaps_in_generated_routes_are_bridged(generated_root):
     for scene in Dataset(generated_root).episodes():
         assert blocks_of(scene, (*scene.route[::2], scene.route[-1]))[0] >= set(scene.route)
+
+
+def test_a_looping_route_is_followed_round_its_loop():
+    scene = episode()
+    # Roadblock 6 now turns from the end of 3 back to the start of 1.
+    road_map = dataclasses.replace(scene.road_map, connections=np.array([[0, 3], [1, 4], [3, 0]]))
+    table = repair_route(road_map, ("1", "5", "3", "6", "1", "5"), scene.expert[scene.start], scene.goal)[0]
+    following = dict(table[:, [ROUTE.lane, ROUTE.next]].tolist())
+    assert (following[0], following[6], following[3]) == (6, 3, NONE)
