@@ -139,10 +139,11 @@ def test_real_logs_read_as_in_the_devkit(devkit, real_logs):
     assert len(real_logs) == 3
     lights_seen = 0
     for log in real_logs:
-        # These logs are so short that the devkit lists no scenario in them, so one is put around the middle frame.
+        # These logs are so short that the devkit lists no scenario in them, so one is put where there are lights.
         with closing(sqlite3.connect(log)) as database:
             stamps = database.execute("SELECT token, timestamp FROM lidar_pc ORDER BY timestamp").fetchall()
-        token, timestamp = stamps[len(stamps) // 2]
+            lit = {token for (token,) in database.execute("SELECT lidar_pc_token FROM traffic_light_status")}
+        token, timestamp = next((stamp for stamp in stamps if stamp[0] in lit), stamps[len(stamps) // 2])
         key = ScenarioKey(log, token.hex(), timestamp, "stationary", "no map")
         scenario = open_scenario(key, log.parent)
         frames = range(scenario.get_number_of_iterations())
