@@ -47,9 +47,9 @@ class GrpoRecipe(BaseModel):
     reactive_share: float = Field(default=0.5, ge=0, le=1)
     epochs: int = Field(default=4, ge=1)
     batch_size: int = Field(default=256, ge=1)
-    learning_rate: float = Field(default=6e-4, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     clip: float = Field(default=0.3, gt=0)
-    kl_weight: float = Field(default=0.03, ge=0)
+    kl_weight: float = Field(default=0.01, ge=0)
     advantage_floor: float = Field(default=0.5, gt=0)
     seed: int = Field(default=0, ge=0)
 

@@ -23,7 +23,7 @@ from simulator_accel.launch import Array, Kernel
 _STRIDE = 5  # poses between samples
 _DISCOUNT = math.exp(-_STRIDE * STEP_SECONDS / 6.0)
 _EXTRA_HEADWAY = 1.0  # s
-_BRISK_SPEED = 18.0  # m/s; without a limit, no style gains by exceeding both this and the traffic's speed
+_BRISK_SPEED = 20.0  # m/s; without a limit, no style gains by exceeding both this and the traffic's speed
 
 
 class _Measure(NamedTuple):
@@ -107,7 +107,7 @@ def measure_plans(i: int, scene: Scene, plans: Array, measures: Array) -> None:
         others, later = scene.futures[b, frame, : int(own[OWN.tracked])], pose * STEP_SECONDS - frame * FORECAST_SECONDS
         following = following_speed(scene.objects[b], others, later, station, offset)
         distant = min(following, following_speed(scene.objects[b], others, later - _EXTRA_HEADWAY, station, offset))
-        utmost = min(min(1.3 * ceiling, limit if limit > 0 else max(ceiling, _BRISK_SPEED)), following + 1.0)
+        utmost = min(min(1.4 * ceiling, limit if limit > 0 else max(ceiling, _BRISK_SPEED)), following + 2.0)
         excess = max(speed - utmost, 0.0)
         out[MEASURE.speed] += weight * speed
         out[MEASURE.haste] += weight * max(speed - 0.8 * ceiling, 0.0) ** 2 / (0.2 * ceiling + 0.5)
