@@ -163,4 +163,5 @@ def tune_style(
             run.log(index, report)
             run.save(index + 1, changing, [optimiser])
             bar.set_postfix(report, refresh=False)
-    return Checkpoint(model, (*start.stages, run.stage))
+    earlier = (stage for stage in start.stages if stage.recipe.get("style", {}).get("name") != reward.name)
+    return Checkpoint(model, (*earlier, run.stage))

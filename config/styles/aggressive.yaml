@@ -1,7 +1,7 @@
-# Accelerates hard, corners briskly, and cruises faster where the map has no limit.
+# Accelerates hard, corners briskly, follows closely, and cruises faster where the map has no limit.
 name: aggressive
+tailgating: 0.15
 terms:
   speed: 1.0
-  acceleration: 0.05
-  jerk: 0.02
-  offset: 0.8
+  acceleration: 0.01
+  offset: 0.6
