@@ -33,21 +33,21 @@ from .run_folder import RunFolder
 from .style_reward import StyleReward
 from .training_set import TrainingSet, as_module
 
-_DEVIATIONS = (0.2, 0.04)  # of acceleration in m/s2, and of offset in m
+_DEVIATIONS = (0.2, 0.05)  # of acceleration in m/s2, and of offset in m
 _STEPS_BETWEEN_GROUPS = 6
 
 
 class GrpoRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    iterations: int = Field(default=80, ge=1)
+    iterations: int = Field(default=50, ge=1)
     environments: int = Field(default=128, ge=1)
     groups: int = Field(default=8, ge=1)  # for each environment in an iteration
     group_size: int = Field(default=16, ge=2, multiple_of=2)  # drawn in mirrored pairs
     reactive_share: float = Field(default=0.5, ge=0, le=1)
     epochs: int = Field(default=4, ge=1)
     batch_size: int = Field(default=256, ge=1)
-    learning_rate: float = Field(default=4e-3, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     clip: float = Field(default=0.3, gt=0)
     kl_weight: float = Field(default=0.01, ge=0)
     advantage_floor: float = Field(default=0.5, gt=0)

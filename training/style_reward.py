@@ -50,7 +50,7 @@ class StyleReward(BaseModel):
 
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")
     terms: dict[str, float] = Field(min_length=1)
-    caution: float = Field(default=1.0, ge=0, le=100)  # scales tailgating and clearance, in training only
+    caution: float = Field(default=1.0, ge=0, le=100)  # scales the lesser hazards, in training only
 
     @field_validator("name")
     @classmethod
@@ -75,7 +75,7 @@ class StyleReward(BaseModel):
         measure_plans(plans.shape[0] * plans.shape[1], reading.scene, plans, measures)
         costs = [self.terms.get(name, 0.0) for name in STYLE_TERMS] + [_EXCESS_WEIGHT]
         costs[MEASURE.speed] *= -1
-        scaled = {name: self.caution * getattr(WEIGHTS, name) for name in ("tailgating", "clearance")}
+        scaled = {name: self.caution * getattr(WEIGHTS, name) for name in ("tailgating", "clearance", "discomfort")}
         prices = WEIGHTS._replace(**scaled)[: TERM.progress]
         hazards = reading.judge(plans)[..., : TERM.progress] @ measures.new_tensor(prices)
         # Hazards grow with the reward for speed, so that no weight can outbid them.
