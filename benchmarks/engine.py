@@ -29,6 +29,11 @@ def spread(items: Sequence[Any], count: int) -> list[Any]:
     return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
 
+def _gather(plans: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    """Stands in for the planner. With NumPy on a CPU, so that torch's threads are not left spinning into the step."""
+    return plans[rows] if plans.is_cuda else torch.from_numpy(plans.numpy()[rows.numpy()]).contiguous()
+
+
 def time_engine(
     scenarios: Scenarios, traffic: str, rows: int, clock: Callable[[], float] = time.process_time, repeats: int = 5
 ) -> tuple[float, torch.Tensor]:
@@ -42,7 +47,7 @@ def time_engine(
         simulation.reset(torch.arange(rows), episodes)
         for step_plans in plans:
             paused = clock()
-            fresh = step_plans[simulation.episodes].contiguous()
+            fresh = _gather(step_plans, simulation.episodes)
             began += clock() - paused
             simulation.step(fresh)
         metrics = simulation.metrics()

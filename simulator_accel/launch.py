@@ -27,7 +27,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Arrays = TypeVar("Arrays", bound=tuple)
 
 _THREADS_PER_BLOCK = 32
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD = 8
 
 
 def scalar(function: Function) -> Function:
@@ -91,9 +91,18 @@ class Kernel:
             return
         # Plain threads around a nogil loop, unlike prange, are safe in the devkit's thread pools and after a fork.
         chunks = min(count, threads * _CHUNKS_PER_THREAD)
-        loop = self._cpu_loop
-        pool = _thread_pool(os.getpid(), threads)
-        list(pool.map(lambda i: loop(count * i // chunks, count * (i + 1) // chunks, arrays), range(chunks)))
+        loop, unclaimed = self._cpu_loop, iter(range(chunks))
+
+        def work() -> None:
+            for chunk in unclaimed:
+                loop(count * chunk // chunks, count * (chunk + 1) // chunks, arrays)
+
+        # The caller works too, since a helper can be slow to start while torch's idle threads are spinning.
+        helpers = [_thread_pool(os.getpid(), threads - 1).submit(work) for _ in range(threads - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
 
     def run_on_cuda(self, count: int, *arguments: Any) -> None:
         from numba import cuda

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -132,7 +133,8 @@ class Simulation:
         if not least <= plans.shape[1] <= PLAN_POSES:
             raise ValueError(f"plans must have {least} to {PLAN_POSES} poses, not {plans.shape[1]}")
         plans = plans.detach().to(self.device, torch.float64).contiguous()
-        if not plans.sum().isfinite():
+        # On a CPU, torch's sum would wake threads that then spin on the cores that the kernel needs.
+        if not math.isfinite(plans.sum() if plans.is_cuda else np.einsum("ijk->", plans.numpy())):
             raise ValueError("plans must be finite")
         metrics = kernels.empty_metrics(len(self), scored, device=self.device)
         kernels.follow(len(self), self.scenarios.roads, self.scenarios.logs, self.state, plans, steps, metrics)
