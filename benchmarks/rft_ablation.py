@@ -1,18 +1,19 @@
-"""PlannerRFT's variants, and more imitation, from the same weights and for the same number of simulated states."""
+"""PlannerRFT's variants, and more imitation, from the same weights and for the same number of labelled or rewarded states."""
 
 from __future__ import annotations
 
 import argparse
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+import torch
 
 from nuplan_mdiff_planner.evaluation import confidence_interval, evaluate
 from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
-from nuplan_mdiff_planner.training.planner_rft.trainer import fine_tune
+from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import Cache
@@ -30,26 +31,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("training", type=Path, help="a cache")
     parser.add_argument("test", type=Path, help="a cache, driven unchecked with reactive traffic")
-    parser.add_argument("out", type=Path, help="for the runs, which resume")
     parser.add_argument("--iterations", type=int, default=6)
     options = parser.parse_args()
     episodes, test = Cache(options.training).episodes(), Cache(options.test).episodes()
     start = load_checkpoint(bundled_checkpoint("imitation"))
     before = evaluate(test, unchecked(start.model), "reactive").scores
     print(f"{'variant':12}{'score':>7}{'gain':>16}{'diversity':>11}\n{'start':12}{before.mean():7.2f}", flush=True)
-    # Every run keeps its last weights, so one scenario is enough to validate on.
-    recipe = RftRecipe(selection="all", iterations=options.iterations, validate_every=options.iterations)
+    data, recipe = TrainingSet(episodes), RftRecipe(iterations=options.iterations)
     for name in (*VARIANTS, "imitation"):
-        folder, diversity = options.out / name, ""
         if name == "imitation":
             states = recipe.iterations * recipe.environments * recipe.steps // recipe.group_every
             updates = recipe.iterations * recipe.grpo_updates
-            more = ImitationRecipe(rounds=1, first_round_states=states, updates_per_round=updates, learning_rate=2e-4)
-            model = imitate(TrainingSet(episodes), episodes[:1], more, folder, start).model
+            more = ImitationRecipe(rounds=1, first_round_states=states, updates_per_round=updates, learning_rate=2.5e-4)
+            with tempfile.TemporaryDirectory() as folder:  # one round leaves nothing for validation to choose between
+                model, diversity = imitate(data, episodes[:1], more, Path(folder), start).model, ""
         else:
-            model = fine_tune(start, episodes, episodes[:1], recipe.model_copy(update=VARIANTS[name]), folder).model
-            logged = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("grpo/diversity")
-            diversity = f"{np.mean([event.value for event in logged]):.1%}"
+            tuner = Tuner(start.model, data, recipe.model_copy(update=VARIANTS[name]))
+            reports = [tuner.iterate(i, torch.Generator().manual_seed(i)) for i in range(recipe.iterations)]
+            model, diversity = tuner.model, f"{np.mean([report['grpo/diversity'] for report in reports]):.1%}"
         after = evaluate(test, unchecked(model), "reactive").scores
         gain = f"{(after - before).mean():+.2f} +/- {confidence_interval(after - before):.2f}"
         print(f"{name:12}{after.mean():7.2f}{gain:>16}{diversity:>11}", flush=True)
