@@ -1,4 +1,4 @@
-"""PlannerRFT's variants, and more imitation, from the same weights and for the same number of labelled or rewarded states."""
+"""PlannerRFT's variants, and more imitation, from the same weights and with the same number of scored states."""
 
 from __future__ import annotations
 
