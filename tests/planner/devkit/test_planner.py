@@ -200,3 +200,14 @@ def test_simulate_with_a_process_pool_and_logs_agrees_with_evaluate(devkit, gene
     logs = list(tmp_path.rglob("*.msgpack.xz"))
     assert len(logs) == 2
     assert SimulationLog.load_data(logs[0]).planner.name() == "MDiffPlanner"
+
+
+def test_recorded_drives_are_the_same_on_any_worker(devkit, recorded_root, tmp_path, capfd):
+    tokens = [key.token for key in Dataset(recorded_root).tagged_scenarios()[:2]]
+    (tmp_path / "filter.yaml").write_text(json.dumps({"scenario_tokens": tokens}))
+    command = ["simulate", str(recorded_root), "--filter", str(tmp_path / "filter.yaml"), "--json", "--workers"]
+    printed = []
+    for workers in ("1", "2"):
+        assert main([*command, workers]) == 0
+        printed.append(capfd.readouterr().out)
+    assert printed[0] == printed[1]
