@@ -6,8 +6,10 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from hydra.utils import to_absolute_path
+from nuplan.common.actor_state.ego_state import EgoState
 from nuplan.planning.simulation.observation.observation_type import DetectionsTracks
 from nuplan.planning.simulation.planner.abstract_planner import AbstractPlanner, PlannerInitialization, PlannerInput
 from nuplan.planning.simulation.trajectory.interpolated_trajectory import InterpolatedTrajectory
@@ -98,6 +100,8 @@ class MDiffPlanner(AbstractPlanner):
         if decision.chosen.item() == FALLBACK:
             self.fallback_steps += 1
             logger.info("No sample was safe at step %d, so the fallback drives", current_input.iteration.index)
-        return to_trajectory(
-            decision.plan[0].cpu().numpy(), self._observer.origin, current_input.history.ego_states[-1]
-        )
+        plan = decision.plan[0].cpu().numpy() + [*self._observer.origin, 0]
+        return self._trajectory(plan, current_input.history.ego_states[-1])
+
+    def _trajectory(self, plan: np.ndarray, now: EgoState) -> InterpolatedTrajectory:
+        return to_trajectory(plan, now)

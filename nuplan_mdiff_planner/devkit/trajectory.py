@@ -11,14 +11,18 @@ from nuplan.planning.simulation.trajectory.interpolated_trajectory import Interp
 
 from simulator_accel.columns import STEP_SECONDS
 
+from .encoding import STEP_MICROSECONDS, Knots
 
-def to_trajectory(plan: np.ndarray, origin: np.ndarray, now: EgoState) -> InterpolatedTrajectory:
-    """`plan` is [poses, 3] from the present on, less the map's origin."""
+
+def to_trajectory(plan: np.ndarray, now: EgoState, knots: Knots | None = None) -> InterpolatedTrajectory:
+    """`plan` is [poses, 3] from the present on, in the map's projected frame. `knots` stand in for its poses."""
     vehicle = now.car_footprint.vehicle_parameters
     to_centre, still = vehicle.rear_axle_to_center, StateVector2D(0.0, 0.0)
-    forward = np.column_stack([np.cos(plan[:, 2]), np.sin(plan[:, 2])])
-    speeds = np.linalg.norm(np.gradient(plan[:, :2], STEP_SECONDS, axis=0), axis=1)
-    centres = plan[:, :2] + origin + to_centre * forward
+    steps = STEP_MICROSECONDS * np.arange(len(plan))
+    times, poses = knots or (steps, plan)
+    forward = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
+    speeds = np.interp(times, steps, np.linalg.norm(np.gradient(plan[:, :2], STEP_SECONDS, axis=0), axis=1))
+    centres = poses[:, :2] + to_centre * forward
     rows = np.column_stack([centres, np.arctan2(forward[:, 1], forward[:, 0]), speeds]).tolist()
     return InterpolatedTrajectory(
         [
@@ -27,8 +31,8 @@ def to_trajectory(plan: np.ndarray, origin: np.ndarray, now: EgoState) -> Interp
                 DynamicCarState(to_centre, StateVector2D(speed, 0.0), still),
                 tire_steering_angle=0.0,
                 is_in_auto_mode=True,
-                time_point=TimePoint(now.time_us + round(step * STEP_SECONDS * 1e6)),
+                time_point=TimePoint(now.time_us + time),
             )
-            for step, (x, y, heading, speed) in enumerate(rows)
+            for time, (x, y, heading, speed) in zip(times.tolist(), rows)
         ]
     )
