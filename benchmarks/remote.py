@@ -1,0 +1,119 @@
+"""Has the devkit's RemotePlanner drive the submission's entry point on 127.0.0.1 through every tagged scenario.
+
+python -m benchmarks.remote DATA_ROOT [--traffic reactive] [--every N] [--json] [the entry point's arguments]
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import gc
+import json
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.peers import use_checkout
+from nuplan_mdiff_planner.cli import positive
+from nuplan_mdiff_planner.devkit.submission import import_protocol
+from simulator_accel import NUPLAN_METRICS, Dataset
+from simulator_accel.files.logs import ScenarioKey
+from simulator_accel.metrics.score import weighted_terms
+
+_WEIGHTED = (
+    "ego_progress_along_expert_route",
+    "time_to_collision_within_bound",
+    "speed_limit_compliance",
+    "ego_is_comfortable",
+)
+
+
+@contextlib.contextmanager
+def entry_point(data_root: Path, arguments: Sequence[str] = (), **variables: str) -> Iterator[int]:
+    """Runs the server in a process of its own, and gives its port as soon as it listens."""
+    paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(use_checkout("devkit"))]))
+    environment = {**os.environ, "PYTHONPATH": paths, "NUPLAN_DATA_ROOT": str(data_root), "NUPLAN_DATA_STORE": "local"}
+    environment |= {"SUBMISSION_CONTAINER_PORT": "0", **variables}
+    command = [sys.executable, "-m", "nuplan_mdiff_planner.devkit.submission", *arguments]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            line = server.stdout.readline()
+            if not line.startswith("Listening on 127.0.0.1:"):
+                raise ChildProcessError("the entry point is not listening on 127.0.0.1")
+            yield int(line.rpartition(":")[2])
+        finally:
+            server.terminate()
+
+
+def remote_planner(port: int) -> Any:
+    import_protocol()
+    from nuplan.planning.simulation.planner.remote_planner import RemotePlanner
+
+    logging.getLogger(RemotePlanner.__module__).setLevel(logging.WARNING)
+    planner = RemotePlanner()
+    planner.port = port
+    return planner
+
+
+def _score(metrics: dict[str, float]) -> float:
+    gates = [value for name, value in metrics.items() if name not in _WEIGHTED]
+    return float(100 * np.prod(gates) * weighted_terms(*(metrics[name] for name in _WEIGHTED)))
+
+
+def drive(key: ScenarioKey, maps_root: Path, traffic: str, port: int) -> dict[str, Any]:
+    """A failed call ends the scenario with a score of 0, as it does on the leaderboard."""
+    import grpc
+
+    from benchmarks.devkit_loop import open_scenario, simulate
+
+    planner, result = remote_planner(port), {"log_name": key.log.stem, "token": key.token, "score": 0.0, "error": None}
+    # This process's own full collections would be timed as part of a step.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    try:
+        outcome = simulate(open_scenario(key, maps_root), traffic, planner)
+    except grpc.RpcError as error:
+        result["error"] = error.code().name
+    except TimeoutError:
+        result["error"] = "NOT_INITIALISED"
+    else:
+        metrics = dict(zip(NUPLAN_METRICS, outcome.metrics.tolist()))
+        result |= {"score": _score(metrics), "metrics": metrics}
+    return {**result, "step_seconds": planner.generate_planner_report().compute_trajectory_runtimes}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data_root", metavar="DATA_ROOT", type=Path)
+    parser.add_argument("--traffic", choices=("replay", "reactive"), default="replay")
+    parser.add_argument("--every", type=positive, default=1, metavar="N", help="drive only every Nth scenario")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with each scenario's result")
+    args, passed_on = parser.parse_known_args()
+    dataset = Dataset(args.data_root)
+    with entry_point(dataset.root, passed_on) as port:
+        keys = tqdm(dataset.tagged_scenarios()[:: args.every], unit="scenario", disable=None, leave=False)
+        results = [drive(key, dataset.maps_root, args.traffic, port) for key in keys]
+    milliseconds = [1e3 * seconds for result in results for seconds in result.pop("step_seconds")] or [np.nan]
+    figures = {
+        "score": float(np.mean([result["score"] for result in results])),
+        "driven": len(results),
+        "failed": sum(result["error"] is not None for result in results),
+        "missed_deadlines": sum(result["error"] == "DEADLINE_EXCEEDED" for result in results),
+        "median_step_ms": float(np.median(milliseconds)),
+        "longest_step_ms": max(milliseconds),
+    }
+    text = "\n".join(f"{name:18}{round(value, 1)}" for name, value in figures.items())
+    print(json.dumps({**figures, "scenarios": results}) if args.json else text)
+    return int(figures["failed"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
