@@ -28,9 +28,12 @@ from nuplan.planning.scenario_builder.nuplan_db.nuplan_scenario_utils import Sce
 from nuplan.planning.script.builders.metric_builder import build_metrics_engines
 from nuplan.planning.simulation.controller.motion_model.kinematic_bicycle import KinematicBicycleModel
 from nuplan.planning.simulation.controller.two_stage_controller import TwoStageController
+from nuplan.planning.simulation.history.simulation_history_buffer import SimulationHistoryBuffer
+from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
 from nuplan.planning.simulation.simulation import Simulation
 from nuplan.planning.simulation.simulation_log import SimulationLog
 from nuplan.planning.simulation.simulation_setup import SimulationSetup
+from nuplan.planning.simulation.simulation_time_controller.simulation_iteration import SimulationIteration
 from nuplan.planning.simulation.simulation_time_controller.step_simulation_time_controller import (
     StepSimulationTimeController,
 )
@@ -98,6 +101,19 @@ def open_scenario(key: ScenarioKey, maps_root: Path) -> NuPlanScenario:
     for name in _FILE_READS:
         setattr(scenario, name, _remembered(getattr(scenario, name)))
     return scenario
+
+
+def logged_inputs(
+    scenario: NuPlanScenario, step: int = 0, frames: int = 21, interval: float = 0.1
+) -> tuple[PlannerInitialization, PlannerInput]:
+    """The devkit's initialisation and input at a logged step, with that much history."""
+    past = {"iteration": step, "time_horizon": frames * interval, "num_samples": frames}
+    egos = [*scenario.get_ego_past_trajectory(**past), scenario.get_ego_state_at_iteration(step)]
+    boxes = [*scenario.get_past_tracked_objects(**past), scenario.get_tracked_objects_at_iteration(step)]
+    history = SimulationHistoryBuffer.initialize_from_list(len(egos), egos, boxes, interval)
+    lights = list(scenario.get_traffic_light_status_at_iteration(step))
+    start = PlannerInitialization(scenario.get_route_roadblock_ids(), scenario.get_mission_goal(), scenario.map_api)
+    return start, PlannerInput(SimulationIteration(egos[-1].time_point, step), history, lights)
 
 
 def _remembered(read: Callable[..., Any]) -> Callable[..., Any]:

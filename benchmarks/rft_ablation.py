@@ -13,6 +13,7 @@ from nuplan_mdiff_planner.evaluation import confidence_interval, evaluate
 from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
+from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
@@ -33,21 +34,23 @@ def main() -> None:
     parser.add_argument("test", type=Path, help="a cache, driven unchecked with reactive traffic")
     parser.add_argument("--iterations", type=int, default=6)
     options = parser.parse_args()
-    episodes, test = Cache(options.training).episodes(), Cache(options.test).episodes()
+    cache, test = Cache(options.training), Cache(options.test).episodes()
     start = load_checkpoint(bundled_checkpoint("imitation"))
     before = evaluate(test, unchecked(start.model), "reactive").scores
     print(f"{'variant':12}{'score':>7}{'gain':>16}{'diversity':>11}\n{'start':12}{before.mean():7.2f}", flush=True)
-    data, recipe = TrainingSet(episodes), RftRecipe(iterations=options.iterations)
+    recipe = RftRecipe(iterations=options.iterations)
+    data = TrainingSet.draw(cache, recipe.window, torch.Generator().manual_seed(0))
     for name in (*VARIANTS, "imitation"):
         if name == "imitation":
             states = recipe.iterations * recipe.environments * recipe.steps // recipe.group_every
             updates = recipe.iterations * recipe.grpo_updates
             more = ImitationRecipe(rounds=1, first_round_states=states, updates_per_round=updates, learning_rate=2.5e-4)
             with tempfile.TemporaryDirectory() as folder:  # one round leaves nothing for validation to choose between
-                model, diversity = imitate(data, episodes[:1], more, Path(folder), start).model, ""
+                model, diversity = imitate(cache, cache.select([0]), more, Path(folder), start).model, ""
         else:
-            tuner = Tuner(start.model, data, recipe.model_copy(update=VARIANTS[name]))
-            reports = [tuner.iterate(i, torch.Generator().manual_seed(i)) for i in range(recipe.iterations)]
+            tuner = Tuner(start.model, recipe.model_copy(update=VARIANTS[name]))
+            rollout = Rollout(tuner.networks, data, tuner.recipe, recipe.environments, torch.Generator().manual_seed(0))
+            reports = [tuner.iterate(i, [rollout]) for i in range(recipe.iterations)]
             model, diversity = tuner.model, f"{np.mean([report['grpo/diversity'] for report in reports]):.1%}"
         after = evaluate(test, unchecked(model), "reactive").scores
         gain = f"{(after - before).mean():+.2f} +/- {confidence_interval(after - before):.2f}"

@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("traffic", choices=("replay", "reactive"))
     parser.add_argument("drivers", nargs="+", help="default, fallback, teacher, or planner keys as KEY=VALUE,KEY=VALUE")
     options = parser.parse_args()
-    episodes, first = Cache(options.cache).episodes(), None
+    episodes, first = Cache(options.cache), None
     for name in options.drivers:
         outcome = evaluate(episodes, driver_named(name), options.traffic, progress=True)
         first = outcome.scores if first is None else first

@@ -36,7 +36,7 @@ def _add_planner_arguments(parser: argparse.ArgumentParser) -> None:
         "--no-safety-check", dest="safety_check", action="store_false", help="drive one unchecked sample"
     )
     parser.add_argument("--sampler", choices=("dpm_solver", "ddim"), help="(default: dpm_solver)")
-    parser.add_argument("--sampling-steps", type=int, metavar="N", help="(default: 3)")
+    parser.add_argument("--sampling-steps", type=int, metavar="N", help="network calls (default: the backbone's own)")
     parser.add_argument("--device", help="cpu (default) or cuda")
     parser.add_argument("--seed", type=int, help="(default: 0)")
 
@@ -70,6 +70,16 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument("--workers", type=positive, metavar="N", help="processes (default: one for each core)")
 
     language.add_arguments(add("interpret", "language.command.run", "show which style each text asks for"))
+
+    convert = add("import-checkpoint", "commands.import_checkpoint.run", "convert Diffusion Planner's weights")
+    convert.add_argument("model", metavar="MODEL_PTH", type=Path)
+    convert.add_argument(
+        "args", metavar="ARGS_JSON", type=Path, nargs="?", help="(default: args.json beside the model)"
+    )
+    convert.add_argument(
+        "--out", type=Path, default=Path("diffusion-planner.safetensors"), metavar="FILE", help="(default: %(default)s)"
+    )
+    convert.add_argument("--no-ema", dest="ema", action="store_false", help="take the raw weights, not their average")
     return parser
 
 

@@ -9,13 +9,18 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from simulator_accel import METRIC, Episode, Scenarios, Simulation
+from simulator_accel import METRIC, Cache, Episode, Scenarios, Simulation
 
 from .policy import FALLBACK, Decision, Driver
+from .scene.briefing import brief
 from .scene.reading import Reading
-from .scene.routes import episode_routes
 
-BATCH = 100  # scenarios at once; more fall out of a CPU's cache
+_BATCHES_HELD = 2
+
+
+def batch_size(device: str | torch.device) -> int:
+    """Scenarios to drive at once. More would fall out of a CPU's cache."""
+    return 100 if torch.device(device).type == "cpu" else 1000
 
 
 class Outcome(NamedTuple):
@@ -36,33 +41,36 @@ class Outcome(NamedTuple):
 
 def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[Decision]:
     """Drives every row to its end, yielding each decision before it is carried out."""
-    scenarios = simulation.scenarios
-    routes = torch.from_numpy(episode_routes(scenarios.episodes)).to(scenarios.device)[simulation.episodes]
+    briefing = brief(simulation.scenarios)
     while not simulation.over.all():
-        decision = driver(Reading(scenarios.roads, simulation.observation, routes))
+        decision = driver(Reading(briefing, simulation.observation, simulation.episodes))
         yield decision
         simulation.step(decision.plan)
 
 
 def evaluate(
-    episodes: Sequence[Episode],
+    episodes: Sequence[Episode] | Cache,
     driver: Driver,
     traffic: str,
     device: str | torch.device = "cpu",
     progress: bool = False,
 ) -> Outcome:
+    """Holds only a few batches of a cache in memory at a time."""
     outcome = Outcome(np.zeros((len(episodes), len(METRIC))), *np.zeros((2, len(episodes)), np.int64))
-    outcome.steps[:] = [episode.steps for episode in episodes]
-    # Scenarios of a like length go together, so that few rows idle.
-    batches = np.array_split(np.argsort(outcome.steps, kind="stable"), -(-len(episodes) // BATCH))
-    total = sum(int(outcome.steps[batch].max()) for batch in batches)
-    with tqdm(total=total, desc="Driving", unit="step", disable=None if progress else True, leave=False) as bar:
-        for batch in batches:
-            simulation = Simulation(Scenarios([episodes[i] for i in batch], device), traffic)
-            for decision in closed_loop(simulation, driver):
-                outcome.fallback_steps[batch] += ((decision.chosen == FALLBACK) & ~simulation.over).cpu().numpy()
-                bar.update()
-            outcome.metrics[batch] = simulation.metrics().cpu().numpy()
+    size = batch_size(device)
+    with tqdm(
+        total=len(episodes), desc="Driving", unit="scenario", disable=None if progress else True, leave=False
+    ) as bar:
+        for first in range(0, len(episodes), _BATCHES_HELD * size):
+            held = {index: episodes[index] for index in range(len(episodes))[first : first + _BATCHES_HELD * size]}
+            outcome.steps[list(held)] = [episode.steps for episode in held.values()]
+            # Scenarios of a like length go together, so that few rows idle.
+            for batch in np.array_split(sorted(held, key=lambda index: held[index].steps), -(-len(held) // size)):
+                simulation = Simulation(Scenarios([held[index] for index in batch], device), traffic)
+                for decision in closed_loop(simulation, driver):
+                    outcome.fallback_steps[batch] += ((decision.chosen == FALLBACK) & ~simulation.over).cpu().numpy()
+                outcome.metrics[batch] = simulation.metrics().cpu().numpy()
+                bar.update(len(batch))
     return outcome
 
 

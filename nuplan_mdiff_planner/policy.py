@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Optional, Protocol
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from .model.backbone import Backbone
 from .model.guidance import guide
 from .model.heads import BASE
 from .model.samplers import SAMPLERS
-from .model.schedule import sampling_times
+from .model.schedule import even_times
 from .scene.judge import JUDGED_POSES, SAFETY_FIRST, TERM
 from .scene.reading import Reading
 from .strategy import Style
@@ -39,7 +39,7 @@ class Sampling(BaseModel):
 
     safety_check: bool = True
     sampler: Literal["dpm_solver", "ddim"] = "dpm_solver"
-    sampling_steps: int = Field(default=3, ge=3, le=100)
+    sampling_steps: Optional[int] = Field(default=None, ge=3, le=100)  # by default, the backbone's own
     seed: int = Field(default=0, ge=0)
 
 
@@ -71,15 +71,22 @@ def _noise_table(seed: int, tokens: int, shape: tuple[int, ...], device: torch.d
     return torch.from_numpy(NOISE_SCALE * noise).transpose(0, 1).to(device)
 
 
+def step_noise(model: Backbone, reading: Reading, tokens: int, seed: int) -> Tensor:
+    """The sample that denoising starts from."""
+    steps = reading.seen.status[:, STATUS.step].long() % _NOISE_PERIOD
+    return _noise_table(seed, tokens, model.trajectory_shape, reading.device)[steps]
+
+
 class Policy:
     """Keeps nothing between steps: a plan depends on the observation, the style and the seed alone."""
 
     def __init__(self, model: Backbone, sampling: Sampling | None = None, style: Style = BASE) -> None:
         self.model, self.sampling = model, sampling or Sampling()
         self.set_style(style)
-        self._axes = model.guidance_axes()
-        self._shifts = self._axes.new_tensor(_SHIFTS)
-        self._weights = self._axes.new_tensor(SAFETY_FIRST, dtype=torch.float64)
+        self._shifts = next(model.parameters()).new_tensor(_SHIFTS)
+        self._weights = self._shifts.new_tensor(SAFETY_FIRST, dtype=torch.float64)
+        calls = self.sampling.sampling_steps or model.network_calls
+        self._times = model.solver_times(calls) if self.sampling.sampler == "dpm_solver" else even_times(calls)
 
     def set_style(self, style: Style) -> None:
         self.model.heads[style.strategy]  # raises for a strategy that the checkpoint lacks
@@ -108,13 +115,11 @@ class Policy:
             clean = model.denoise(context, sample, t, style)
             if self.sampling.safety_check:
                 guided = slice(lead + _FREE_SAMPLES, None)
-                clean[:, guided] = guide(clean[:, guided], clean[:, lead : lead + 1], self._axes, self._shifts)
+                clean[:, guided] = guide(clean[:, guided], model.guidance(clean[:, lead : lead + 1], self._shifts))
             return clean
 
-        steps = reading.seen.status[:, STATUS.step].long() % _NOISE_PERIOD
-        noise = _noise_table(self.sampling.seed, tokens, model.trajectory_shape, reading.device)[steps]
-        times = sampling_times(self.sampling.sampling_steps)
-        return SAMPLERS[self.sampling.sampler](denoise, noise, times, functools.partial(model.pin, context))
+        noise = step_noise(model, reading, tokens, self.sampling.seed)
+        return SAMPLERS[self.sampling.sampler](denoise, noise, self._times, functools.partial(model.pin, context))
 
     def _cost(self, terms: Tensor, plans: Tensor, lead: Tensor) -> Tensor:
         """Hazards always count in full. A style replaces the check's own taste with nearness to its sample."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +28,15 @@ class _TextLoader(yaml.BaseLoader):
             keys = [key.value for key, _ in node.value]
             raise yaml.YAMLError(f"the key {max(keys, key=keys.count)!r} is given twice")
         return mapping
+
+
+def bundled_or_own(group: str, name_or_file: str) -> Path:
+    folder = Path(str(resources.files("nuplan_mdiff_planner.config") / group))
+    names = sorted(path.stem for path in folder.glob("*.yaml"))
+    path = folder / f"{name_or_file}.yaml" if name_or_file in names else Path(name_or_file)
+    if not path.is_file():
+        raise FileNotFoundError(f"{name_or_file} is neither a file nor one of the bundled {group}: {', '.join(names)}")
+    return path
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

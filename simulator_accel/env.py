@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,7 +23,9 @@ class DrivingEnv:
     Finished rows restart at once on a random scenario, which is Gymnasium's same-step autoreset mode.
     """
 
-    def __init__(self, scenarios: Scenarios, num_envs: int, traffic: str = "replay", seed: int = 0) -> None:
+    def __init__(
+        self, scenarios: Scenarios, num_envs: int, traffic: str | Sequence[str] = "replay", seed: int = 0
+    ) -> None:
         self.num_envs = num_envs
         self.generator = torch.Generator().manual_seed(seed)
         self.simulation = Simulation(scenarios, traffic, torch.zeros(num_envs, dtype=torch.int64))
@@ -31,7 +34,7 @@ class DrivingEnv:
     def reset(self, *, seed: int | None = None) -> tuple[Observation, dict[str, Any]]:
         if seed is not None:
             self.generator.manual_seed(seed)
-        self._restart(torch.arange(self.num_envs))
+        self.restart(torch.arange(self.num_envs))
         return self.simulation.observation, {}
 
     def step(self, plans: Tensor) -> tuple[Observation, Tensor, Tensor, Tensor, dict[str, Any]]:
@@ -53,12 +56,13 @@ class DrivingEnv:
                 final_episodes=final.episodes,
                 final_metrics=final.metrics(),
             )
-            self._restart(rows)
+            self.restart(rows)
         return self.simulation.observation, terms[:, METRIC.score].float(), terminated, truncated, info
 
     def score_candidates(self, plans: Tensor, steps: int = 40) -> Tensor:
         """The step terms [num_envs, K, steps, METRIC] of K plans for each row; the environment does not move."""
         return self.simulation.score_candidates(plans, steps)
 
-    def _restart(self, rows: Tensor) -> None:
+    def restart(self, rows: Tensor) -> None:
+        """Puts those rows at the start of random scenarios."""
         self.simulation.reset(rows, torch.randint(len(self.simulation.scenarios), rows.shape, generator=self.generator))

@@ -13,6 +13,7 @@ import shapely
 from .launch import Array
 from .polygon_grid import ENTRY, GRID, build_grid
 
+MAPS_KEPT = 8  # in memory by a reader; nuPlan has four cities, and generated scenarios come map by map
 _TOLERANCE = 0.005  # m; nuPlan's lines have a vertex every 0.25 m, most of which say nothing
 _LANE_TOLERANCE = 0.0001  # m; the lane under a corner at a single instant decides who is at fault
 
@@ -94,6 +95,7 @@ class RoadMap:
     lane_limits: np.ndarray  # m/s, NaN where there is none
     centrelines: np.ndarray
     lane_polygons: np.ndarray
+    boundaries: np.ndarray  # [2 * lanes] each lane's left line, then its right; none from a cache of format 1
     connections: np.ndarray  # [connectors, 2] the lanes that each leaves and enters
     stop_lines: np.ndarray  # [connectors] a polygon, empty without a traffic light
     block_ids: np.ndarray  # roadblocks and roadblock connectors

@@ -31,9 +31,9 @@ class Scenarios:
             raise ValueError("there are no scenarios to simulate")
         self.episodes = list(episodes)
         self.device = resolve_device(device)
-        maps = list(dict.fromkeys(episode.road_map for episode in episodes))
-        self.roads = to_device(join_roads(maps), self.device)
-        self.logs = to_device(join_episodes(episodes, maps), self.device)
+        self.maps = list(dict.fromkeys(episode.road_map for episode in episodes))
+        self.roads = to_device(join_roads(self.maps), self.device)
+        self.logs = to_device(join_episodes(episodes, self.maps), self.device)
         self.most_steps = max(episode.steps for episode in episodes)
         self.most_slots = max(1, *(episode.boxes.shape[1] for episode in episodes))
         self.most_lights = max(1, *(int(np.diff(episode.light_bounds).max()) for episode in episodes))
@@ -54,16 +54,19 @@ class Simulation:
     Plans are rear-axle poses (x, y, heading), 0.1 s apart from the present on, in the frame of `observation.ego`.
     """
 
-    def __init__(self, scenarios: Scenarios, traffic: str = "replay", episodes: Tensor | None = None) -> None:
-        """`episodes` names the scenario of each row; by default, each has one row."""
-        if traffic not in TRAFFIC_MODES:
-            raise ValueError(f"unknown traffic {traffic!r}: use 'replay' or 'reactive'")
+    def __init__(
+        self, scenarios: Scenarios, traffic: str | Sequence[str] = "replay", episodes: Tensor | None = None
+    ) -> None:
+        """`episodes` names the scenario of each row; by default, each has one row. `traffic` may be a list by row."""
         self.scenarios = scenarios
         self.device = scenarios.device
         episodes = torch.arange(len(scenarios)) if episodes is None else episodes
+        modes = [traffic] * len(episodes) if isinstance(traffic, str) else list(traffic)
+        if len(modes) != len(episodes) or not set(modes) <= set(TRAFFIC_MODES):
+            raise ValueError(f"unknown traffic {traffic!r}: use 'replay' or 'reactive', or one of them for each row")
         sizes = scenarios.most_steps, scenarios.most_slots, scenarios.most_lights
-        self.state = kernels.allocate(len(episodes), *sizes, traffic == "reactive", self.device)
-        self.state.reactive.fill_(traffic == "reactive")
+        self.state = kernels.allocate(len(episodes), *sizes, "reactive" in modes, self.device)
+        self.state.reactive[:] = torch.tensor([mode == "reactive" for mode in modes])
         self.reset(torch.arange(len(episodes)), episodes)
 
     def __len__(self) -> int:

@@ -16,13 +16,14 @@ from unittest import mock
 import numba
 import torch
 
-from nuplan_mdiff_planner.training.samples import label_samples
+from nuplan_mdiff_planner.training.labels import labels_for
 from nuplan_mdiff_planner.training.style_reward import read_style
 from nuplan_mdiff_planner.training.teacher import teach
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import KIND, Scenarios, Simulation
 from simulator_accel.launch import Kernel, map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
+from tests.scenes import cruising_checkpoint, idle_checkpoint
 from tests.synthetic import Actor, episode, straight_plans
 
 
@@ -47,14 +48,19 @@ def planner(device: str) -> dict[str, torch.Tensor]:
     reading = data.read(simulation)
     motions = teach(reading)
     plans = reading.expand(torch.stack([motions, reading.fallback()], 1))
-    samples = label_samples(simulation, reading, motions, neighbours=2, replayed=True)[0]
+    compact, waypoints = (
+        labels_for(checkpoint.model.to(device)).label(simulation, reading, plans[:, 0].contiguous(), None)[0]
+        for checkpoint in (idle_checkpoint(), cruising_checkpoint())
+    )
     reward = read_style("comfortable")(reading, plans)
     return {
         "plans": plans,
         "terms": reading.judge(plans),
         "reward": reward,
-        "futures": samples.futures,
-        **samples.features._asdict(),
+        "motions": compact.futures,
+        "waypoints": waypoints.futures,
+        **compact.features._asdict(),
+        **{f"waypoints' {name}": array for name, array in waypoints.features._asdict().items()},
     }
 
 

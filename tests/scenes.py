@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 
 from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint
-from nuplan_mdiff_planner.model.compact import Architecture, CompactBackbone
+from nuplan_mdiff_planner.model.checkpoint import Checkpoint, new_model
+from nuplan_mdiff_planner.model.compact import CompactArchitecture
+from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionPlannerArchitecture
 from nuplan_mdiff_planner.scene.reading import Reading
 from nuplan_mdiff_planner.training.training_set import TrainingSet
-from simulator_accel import Episode, Simulation
+from simulator_accel import Cache, Episode, Simulation
+from simulator_accel.files.cache import write_episode
 
-__all__ = ["DEMO_SCENES", "TINY", "first_reading", "idle_checkpoint"]
+__all__ = ["DEMO_SCENES", "TINY", "TINY_WAYPOINTS", "cached", "cruising_checkpoint", "first_reading", "idle_checkpoint"]
 
-TINY = Architecture(width=32, attention_heads=2, mixer_width=8, encoder_depth=1, decoder_depth=1, neighbours=2)
+TINY = CompactArchitecture(width=32, attention_heads=2, mixer_width=8, encoder_depth=1, decoder_depth=1, neighbours=2)
+TINY_WAYPOINTS = DiffusionPlannerArchitecture(
+    width=32,
+    attention_heads=2,
+    encoder_depth=1,
+    decoder_depth=1,
+    neighbours=2,
+    agents=3,
+    statics=2,
+    lanes=4,
+    route_lanes=3,
+)
 
 
 def first_reading(episodes: Sequence[Episode], device: str = "cpu") -> Reading:
@@ -23,12 +38,25 @@ def first_reading(episodes: Sequence[Episode], device: str = "cpu") -> Reading:
     return data.read(Simulation(data.scenarios))
 
 
+def cached(episodes: Sequence[Episode], folder: Path) -> Cache:
+    for number, episode in enumerate(episodes):
+        write_episode(folder, dataclasses.replace(episode, token=f"{number:016}"))
+    return Cache(folder)
+
+
 def idle_checkpoint() -> Checkpoint:
     """A small untrained network that holds its speed on the guide line."""
-    with torch.random.fork_rng([]), torch.no_grad():
-        torch.manual_seed(0)
-        model = CompactBackbone(TINY)
-        for parameter in model.heads["base"].fc2.parameters():
-            parameter.zero_()
+    model = new_model(TINY)
+    for parameter in model.heads["base"].fc2.parameters():
+        torch.nn.init.zeros_(parameter)
+    model.heads.tie()
+    return Checkpoint(model, ())
+
+
+def cruising_checkpoint(speed: float = 10.0) -> Checkpoint:
+    """Diffusion Planner's backbone, small and untrained, which plans straight ahead at one speed."""
+    model = new_model(TINY_WAYPOINTS)
+    poses = torch.tensor([[0.1 * step * speed, 0, 1, 0] for step in range(1, 81)])
+    model.heads["base"].bias.data = model.scale("ego_future")(poses).flatten()
     model.heads.tie()
     return Checkpoint(model, ())

@@ -56,6 +56,7 @@ def street(lanes: int = 2, limit: float = 15.0, signalised: bool = False) -> Roa
         lane_limits=np.full(len(lines), limit),
         centrelines=shapely.segmentize(lines, 0.5),  # reactive vehicles, as nuPlan's, never use a last segment
         lane_polygons=polygons,
+        boundaries=shapely.offset_curve(lines[:, None], [LANE_WIDTH / 2, -LANE_WIDTH / 2]).ravel(),
         connections=np.array([[lane, count + lane] for lane in range(lanes)] + [[count + lanes, lanes]]),
         stop_lines=np.array(stop_lines if signalised else [shapely.Polygon()] * count),
         block_ids=np.arange(1, 7),
@@ -76,8 +77,8 @@ def tiled(road_map: RoadMap, copies: int) -> RoadMap:
     def counted(values: np.ndarray, stride: float) -> np.ndarray:
         return np.stack([values + copy * stride for copy in range(copies)])
 
-    def lanes_first(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([part.ravel() for part in np.split(values, [road_map.first_connector], axis=1)])
+    def lanes_first(values: np.ndarray, each: int = 1) -> np.ndarray:
+        return np.concatenate([part.ravel() for part in np.split(values, [each * road_map.first_connector], axis=1)])
 
     layers = ("stop_lines", "block_polygons", "intersections", "areas")
     return dataclasses.replace(
@@ -88,6 +89,7 @@ def tiled(road_map: RoadMap, copies: int) -> RoadMap:
         lane_limits=lanes_first(counted(road_map.lane_limits, 0)),
         centrelines=lanes_first(moved(road_map.centrelines)),
         lane_polygons=lanes_first(moved(road_map.lane_polygons)),
+        boundaries=lanes_first(moved(road_map.boundaries), 2),
         connections=counted(road_map.connections, road_map.first_connector).reshape(-1, 2),
         block_ids=counted(road_map.block_ids, road_map.block_ids.max() + 1).ravel(),
         **{name: moved(getattr(road_map, name)).ravel() for name in layers},

@@ -12,7 +12,8 @@ from nuplan_mdiff_planner.cli import add_scenario_arguments, positive, run_comma
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="mdiff-train", description="Makes weights. Every stage resumes when run again."
+        prog="mdiff-train",
+        description="Makes weights. Every stage resumes when run again, and the trainers run under torchrun.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add_scenario_arguments(cache)
     cache.add_argument("out", metavar="CACHE", type=Path)
 
-    imitate = add("imitate", "learn from the search teacher")
+    imitate = add("imitate", "learn from the search teacher or the logged driver")
     rft = add("rft", "fine-tune in closed loop with PlannerRFT")
     grpo = add("grpo", "tune one style's head")
     everything = add("all", "rebuild the bundled weights from nothing")
@@ -48,7 +49,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--out", type=Path, required=True, metavar="FOLDER", help="for state, logs and model.safetensors"
         )
-        command.add_argument("--recipe", type=Path, metavar="FILE", help="YAML that overrides the default settings")
+        command.add_argument(
+            "--recipe", metavar="paper|FILE", help="the papers' settings, or YAML that overrides the defaults"
+        )
         command.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     for command in (generate, cache, everything):
         command.add_argument(

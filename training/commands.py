@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.scenario_filter import choose_scenarios
-from nuplan_mdiff_planner.yaml_files import Model, read_yaml, validated
-from simulator_accel import Cache, Dataset, Episode
-from simulator_accel.launch import resolve_device
+from nuplan_mdiff_planner.yaml_files import Model, bundled_or_own, read_yaml, validated
+from simulator_accel import Cache, Dataset
 
 from .caching import build_cache
+from .cluster import Cluster, join_cluster
 from .grpo import GrpoRecipe, tune_style
 from .imitation import ImitationRecipe, imitate
 from .planner_rft.recipe import RftRecipe
 from .planner_rft.trainer import fine_tune
 from .style_reward import read_style
-from .training_set import TrainingSet
 
 RESULT = "model.safetensors"
 
@@ -37,23 +38,31 @@ class FullRecipe(BaseModel):
     styles: tuple[str, ...] = ("aggressive", "conservative", "comfortable")
 
 
-def _recipe(kind: type[Model], path: Path | None) -> Model:
-    return validated(kind, read_yaml(path) if path else {}, path)
+def _recipe(kind: type[Model], source: str | None, stage: str = "") -> Model:
+    """`source` is a file or a bundled recipe's name. A file for `all` serves a single stage too."""
+    if source is None:
+        return kind()
+    content = read_yaml(bundled_or_own("recipes", source))
+    return validated(kind, content.get(stage, content), source)
 
 
-def _refuse_to_overwrite(folder: Path) -> None:
-    if (folder / RESULT).exists():
-        raise FileExistsError(f"{folder / RESULT} exists already; remove it, or choose another --out")
+@contextmanager
+def _training(args: argparse.Namespace) -> Iterator[Cluster]:
+    if (args.out / RESULT).exists():
+        raise FileExistsError(f"{args.out / RESULT} exists already; remove it, or choose another --out")
+    with join_cluster(args.device) as cluster:
+        yield cluster
 
 
-def _note_tied_heads(start: Checkpoint | None) -> None:
-    if start and any(stage.name == "grpo" for stage in start.stages):
+def _note_tied_heads(start: Checkpoint | None, cluster: Cluster) -> None:
+    if cluster.rank == 0 and start and any(stage.name == "grpo" for stage in start.stages):
         print("Style heads will equal base in the result; run `mdiff-train grpo` on it to tune them again")
 
 
-def _keep(folder: Path, checkpoint: Checkpoint) -> None:
-    save_checkpoint(folder / RESULT, *checkpoint)
-    print(f"Wrote {folder / RESULT}")
+def _keep(folder: Path, checkpoint: Checkpoint, cluster: Cluster) -> None:
+    if cluster.rank == 0:
+        save_checkpoint(folder / RESULT, *checkpoint)
+        print(f"Wrote {folder / RESULT}")
 
 
 def run_generate(args: argparse.Namespace) -> None:
@@ -69,53 +78,50 @@ def run_cache(args: argparse.Namespace) -> None:
 
 
 def run_imitate(args: argparse.Namespace) -> None:
-    _refuse_to_overwrite(args.out)
-    recipe, start = _recipe(ImitationRecipe, args.recipe), args.checkpoint and load_checkpoint(args.checkpoint)
-    _note_tied_heads(start)
-    validation = Cache(args.validation).episodes()
-    _keep(
-        args.out, imitate(TrainingSet(Cache(args.cache).episodes(), args.device), validation, recipe, args.out, start)
-    )
+    recipe = _recipe(ImitationRecipe, args.recipe, "imitate")
+    start = args.checkpoint and load_checkpoint(args.checkpoint)
+    with _training(args) as cluster:
+        _note_tied_heads(start, cluster)
+        _keep(args.out, imitate(Cache(args.cache), Cache(args.validation), recipe, args.out, start, cluster), cluster)
 
 
 def run_rft(args: argparse.Namespace) -> None:
-    _refuse_to_overwrite(args.out)
-    recipe, start = _recipe(RftRecipe, args.recipe), load_checkpoint(args.checkpoint or bundled_checkpoint("imitation"))
-    resolve_device(args.device)
-    _note_tied_heads(start)
-    validation = Cache(args.validation).episodes()
-    _keep(args.out, fine_tune(start, Cache(args.cache).episodes(), validation, recipe, args.out, args.device))
+    recipe = _recipe(RftRecipe, args.recipe, "rft")
+    start = load_checkpoint(args.checkpoint or bundled_checkpoint("imitation"))
+    with _training(args) as cluster:
+        _note_tied_heads(start, cluster)
+        _keep(args.out, fine_tune(start, Cache(args.cache), Cache(args.validation), recipe, args.out, cluster), cluster)
 
 
 def run_grpo(args: argparse.Namespace) -> None:
-    _refuse_to_overwrite(args.out)
-    recipe, reward = _recipe(GrpoRecipe, args.recipe), read_style(args.style)
+    recipe, reward = _recipe(GrpoRecipe, args.recipe, "grpo"), read_style(args.style)
     start = load_checkpoint(args.checkpoint or bundled_checkpoint())
-    _keep(args.out, tune_style(start, TrainingSet(Cache(args.cache).episodes(), args.device), reward, recipe, args.out))
+    with _training(args) as cluster:
+        _keep(args.out, tune_style(start, Cache(args.cache), reward, recipe, args.out, cluster), cluster)
 
 
-def _generated_episodes(folder: Path, count: int, seed: int, workers: int) -> list[Episode]:
+def _generated_cache(folder: Path, count: int, seed: int, workers: int, cluster: Cluster) -> Cache:
     from .worlds.generate import generate
 
-    generate(folder / "worlds", count, seed, workers=workers)
-    dataset = Dataset(folder / "worlds")
-    build_cache(dataset, dataset.tagged_scenarios(), folder / "cache", workers)
-    return Cache(folder / "cache").episodes()
+    if cluster.rank == 0:
+        generate(folder / "worlds", count, seed, workers=workers)
+        dataset = Dataset(folder / "worlds")
+        build_cache(dataset, dataset.tagged_scenarios(), folder / "cache", workers)
+    cluster.gather(None)
+    return Cache(folder / "cache")
 
 
 def run_all(args: argparse.Namespace) -> None:
     """Each stage has a folder of its own, and finds its work done if it has run before."""
-    _refuse_to_overwrite(args.out)
     recipe, out = _recipe(FullRecipe, args.recipe), args.out
     rewards = [read_style(style) for style in recipe.styles]
-    resolve_device(args.device)
-    episodes = _generated_episodes(out / "training", recipe.training_scenarios, 1, args.workers)
-    validation = _generated_episodes(out / "validation", recipe.validation_scenarios, 2, args.workers)
-    validation = validation[3::4] or validation  # a quarter, over all of the maps
-    data = TrainingSet(episodes, args.device)
-    checkpoint = imitate(data, validation, recipe.imitate, out / "imitate")
-    _keep(out / "imitate", checkpoint)
-    checkpoint = fine_tune(checkpoint, episodes, validation, recipe.rft, out / "rft", args.device)
-    for reward in rewards:
-        checkpoint = tune_style(checkpoint, data, reward, recipe.grpo, out / reward.name)
-    _keep(out, checkpoint)
+    with _training(args) as cluster:
+        cache = _generated_cache(out / "training", recipe.training_scenarios, 1, args.workers, cluster)
+        validation = _generated_cache(out / "validation", recipe.validation_scenarios, 2, args.workers, cluster)
+        quarter = validation.select(range(len(validation))[3::4] or [0])  # over all of the maps
+        checkpoint = imitate(cache, quarter, recipe.imitate, out / "imitate", None, cluster)
+        _keep(out / "imitate", checkpoint, cluster)
+        checkpoint = fine_tune(checkpoint, cache, validation, recipe.rft, out / "rft", cluster)
+        for reward in rewards:
+            checkpoint = tune_style(checkpoint, cache, reward, recipe.grpo, out / reward.name, cluster)
+        _keep(out, checkpoint, cluster)

@@ -5,7 +5,25 @@ from __future__ import annotations
 import math
 
 import torch
+from pydantic import Field
 from torch import Tensor
+
+from .run_folder import StageRecipe
+
+
+class ClosedLoopRecipe(StageRecipe):
+    iterations: int = Field(ge=1)
+    window: int = Field(default=250, ge=1)
+    window_iterations: int = Field(default=10, ge=1)  # after which the run is saved, and other scenarios are read
+    environments: int = Field(default=128, ge=1)
+    reactive_share: float = Field(default=0.5, ge=0, le=1)
+
+    def opens_window(self, index: int) -> bool:
+        return index % self.window_iterations == 0 or index == self.iterations
+
+
+def shuffled_rows(count: int, batches: int, generator: torch.Generator) -> list[Tensor]:
+    return list(torch.randperm(count, generator=generator, device=generator.device).chunk(batches))
 
 
 def group_advantages(rewards: Tensor, floor: float) -> Tensor:

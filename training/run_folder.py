@@ -5,21 +5,40 @@ from __future__ import annotations
 import hashlib
 import json
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
+import numpy as np
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
 
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint, Stage
-from simulator_accel import Episode
+from simulator_accel import Cache
 from simulator_accel.files.atomic import atomic_write
+
+from .cluster import Cluster, Figures, mean_figures
+
+
+class StageRecipe(BaseModel):
+    """The work is cut into shards, each with an engine and a random stream of its own.
+
+    A process runs its shards in turn, so the result depends on the number of shards and not on that of processes.
+    Counts of states, environments and samples in a batch are totals over all shards.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    shards: Optional[int] = Field(default=None, ge=1)  # by default, one for each process
+    window: int = Field(default=500, ge=1)  # scenarios that a shard holds in memory at once
+    bfloat16: bool = False
+    seed: int = Field(default=0, ge=0)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
@@ -28,8 +47,9 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """They are mapped, and take memory only as far as the system can spare it."""
     try:
-        return load(path.read_bytes())
+        return load_file(path)
     except SafetensorError as error:
         raise ValueError(f"{path} is not a whole safetensors file: {error}") from None
 
@@ -48,42 +68,66 @@ def _digest(content: bytes) -> str:
 
 
 class RunFolder:
-    """A run resumes only with the recipe and inputs that began it, so that it ends as an unbroken run would."""
+    """A run resumes only with the recipe and inputs that began it, so that it ends as an unbroken run would.
+
+    Every process reads the folder; the first alone writes the state and the logs.
+    """
 
     def __init__(
         self,
         folder: Path,
         name: str,
-        recipe: BaseModel,
-        episodes: Sequence[Episode],
+        recipe: StageRecipe,
+        caches: Sequence[Cache],
         start: Checkpoint | None,
+        cluster: Cluster,
         **inputs: Any,
     ) -> None:
-        self.folder = folder
+        self._cluster, self._seed, self._shard_count = cluster, recipe.seed, recipe.shards or cluster.size
+        if self._shard_count % cluster.size:
+            raise ValueError(f"{cluster.size} processes cannot share the recipe's {recipe.shards} shards evenly")
+        self.shards = cluster.share(self._shard_count)
         weights = start and save({name: tensor.cpu() for name, tensor in start.model.state_dict().items()})
-        names = " ".join(f"{episode.log_name}.{episode.token}.{episode.steps}" for episode in episodes)
-        inputs.update(scenarios=len(episodes), data=_digest(names.encode()), start=weights and _digest(weights))
-        self.stage = Stage(name=name, recipe={**recipe.model_dump(mode="json"), **inputs}, commit=_commit())
-        record = folder / "recipe.json"
-        if record.exists() and json.loads(record.read_bytes()) != self.stage.recipe:
+        names = " ".join(path.name for cache in caches for path in cache.paths)
+        inputs.update(shards=self._shard_count, scenarios=sum(map(len, caches)), data=_digest(names.encode()))
+        settings = {**recipe.model_dump(mode="json"), **inputs, "start": weights and _digest(weights)}
+        self.stage = Stage(name=name, recipe=settings, commit=_commit())
+        record, text = folder / "recipe.json", json.dumps(settings, indent=2).encode()
+        if record.exists() and record.read_bytes() != text:
             raise ValueError(
                 f"{folder} holds a run with another recipe or other inputs; see {record}, or use a new folder"
             )
-        with atomic_write(record) as file:
-            file.write(json.dumps(self.stage.recipe, indent=2).encode())
         self._state = folder / "state.safetensors"
-        self._board = SummaryWriter(str(folder / "tensorboard"))
+        if cluster.rank == 0:
+            with atomic_write(record) as file:
+                file.write(text)
+            self._board = SummaryWriter(str(folder / "tensorboard"))
 
-    def generator(self, step: int, device: str | torch.device = "cpu") -> torch.Generator:
-        """Each step has a random stream of its own, so that none needs saving."""
-        return torch.Generator(device).manual_seed(self.stage.recipe["seed"] * 1_000_003 + step)
+    def per_shard(self, total: int) -> int:
+        return -(-total // self._shard_count)
 
-    def log(self, step: int, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            self._board.add_scalar(name, value, step)
-        self._board.flush()
+    def generator(self, *key: int) -> torch.Generator:
+        """Each key, such as a step and a shard, has a random stream of its own, so that none needs saving."""
+        seed = np.random.SeedSequence(self._seed, spawn_key=key).generate_state(1)[0]
+        return torch.Generator(self._cluster.device).manual_seed(int(seed))
+
+    def progress(self, title: str, done: int, total: int, unit: str) -> Iterator[int]:
+        self._bar = tqdm(range(done, total), title, total, initial=done, unit=unit, disable=self._cluster.rank > 0)
+        return iter(self._bar)
+
+    def log(self, step: int, figures: Figures, shown: tuple[str, ...] = ()) -> None:
+        """Records their means over processes. Those whose names start with one of `shown` join the progress bar."""
+        figures = mean_figures(self._cluster.gather(figures))
+        if self._cluster.rank == 0:
+            for name, value in figures.items():
+                self._board.add_scalar(name, value, step)
+            self._board.flush()
+            if shown:
+                self._bar.set_postfix({name: figures[name] for name in figures if name.startswith(shown)}, False)
 
     def save(self, done: int, modules: nn.Module, optimisers: Sequence[torch.optim.Optimizer]) -> None:
+        if self._cluster.rank > 0:
+            return
         tensors = {f"module/{name}": tensor for name, tensor in modules.state_dict().items()}
         for i, optimiser in enumerate(optimisers):
             for parameter, state in optimiser.state_dict()["state"].items():

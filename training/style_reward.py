@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from importlib import resources
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -15,7 +13,7 @@ from nuplan_mdiff_planner.scene.frenet import following_speed, line_value, locat
 from nuplan_mdiff_planner.scene.judge import TERM, WEIGHTS
 from nuplan_mdiff_planner.scene.layout import FORECAST_FRAMES, FORECAST_SECONDS, LINE, OWN, Scene
 from nuplan_mdiff_planner.scene.reading import Reading
-from nuplan_mdiff_planner.yaml_files import read_yaml, validated
+from nuplan_mdiff_planner.yaml_files import bundled_or_own, read_yaml, validated
 from simulator_accel.columns import PLAN_POSES, STEP_SECONDS
 from simulator_accel.geometry import norm, wrap
 from simulator_accel.launch import Array, Kernel
@@ -85,11 +83,7 @@ class StyleReward(BaseModel):
 
 
 def read_style(name_or_file: str) -> StyleReward:
-    bundled = Path(str(resources.files("nuplan_mdiff_planner.config") / "styles"))
-    names = sorted(path.stem for path in bundled.glob("*.yaml"))
-    path = bundled / f"{name_or_file}.yaml" if name_or_file in names else Path(name_or_file)
-    if not path.is_file():
-        raise FileNotFoundError(f"{name_or_file} is neither a file nor one of the bundled styles, {', '.join(names)}")
+    path = bundled_or_own("styles", name_or_file)
     return validated(StyleReward, read_yaml(path), path)
 
 

@@ -1,37 +1,53 @@
-"""Scenarios with their repaired routes, as every trainer needs them."""
+"""The scenarios that a trainer holds in memory at one time, and the drives that it runs on them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import torch
-from torch import nn
+from torch import Tensor
 
+from nuplan_mdiff_planner.policy import Driver
+from nuplan_mdiff_planner.scene.briefing import brief
 from nuplan_mdiff_planner.scene.reading import Reading
-from nuplan_mdiff_planner.scene.routes import episode_routes
-from simulator_accel import DrivingEnv, Episode, Scenarios, Simulation
-from simulator_accel.launch import map_arrays
+from simulator_accel import Cache, DrivingEnv, Episode, Scenarios, Simulation
+from simulator_accel.env import has_crashed
+
+_RUN = 10  # neighbours in a cache come from one log, so drawing them together reads fewer maps
+_WARM_UP_PLANS, _WARM_UP_STEPS = 25, 6  # their product is the length of a nuPlan scenario
+
+
+def uniform(count: int, generator: torch.Generator) -> Tensor:
+    return torch.rand(count, generator=generator, device=generator.device)
 
 
 class TrainingSet:
     def __init__(self, episodes: Sequence[Episode], device: str | torch.device = "cpu") -> None:
         self.scenarios = Scenarios(episodes, device)
-        self.device = self.scenarios.device
-        self.routes = torch.from_numpy(episode_routes(episodes)).to(self.device)
+        self.device, self.briefing = self.scenarios.device, brief(self.scenarios)
+
+    @classmethod
+    def draw(cls, cache: Cache, size: int, generator: torch.Generator) -> TrainingSet:
+        """A random window on the cache, on the generator's device."""
+        runs = uniform(-(-len(cache) // _RUN), generator).argsort()[: size // _RUN + 2].tolist()
+        indices = [index for run in runs for index in range(len(cache))[run * _RUN : (run + 1) * _RUN]]
+        return cls([cache[index] for index in sorted(indices[:size])], generator.device)
 
     def read(self, simulation: Simulation) -> Reading:
-        return Reading(self.scenarios.roads, simulation.observation, self.routes[simulation.episodes])
+        return Reading(self.briefing, simulation.observation, simulation.episodes)
 
-    def environment(self, count: int, reactive_share: float) -> DrivingEnv:
-        """Its first rows have reactive traffic, and the rest replayed."""
-        env = DrivingEnv(self.scenarios, count, "reactive")
-        env.simulation.state.reactive[round(count * reactive_share) :] = 0
-        env.reset()
-        return env
+    def environment(self, count: int, reactive_share: float, generator: torch.Generator) -> DrivingEnv:
+        traffic = ["reactive" if row < round(count * reactive_share) else "replay" for row in range(count)]
+        return DrivingEnv(self.scenarios, count, traffic, generator.initial_seed())
+
+    def spread_out(self, env: DrivingEnv, driver: Driver) -> None:
+        """Drives each row some way into a scenario, so that they do not all reach the same moment together."""
+        turns = torch.arange(env.num_envs, device=self.device) * _WARM_UP_PLANS // env.num_envs
+        for turn in range(_WARM_UP_PLANS):
+            drive_on(env, driver(self.read(env.simulation)).plan, _WARM_UP_STEPS, also_restart=turns == turn)
 
 
-def as_module(simulation: Simulation) -> nn.Module:
-    """The simulation's live arrays as buffers, so that they are saved and restored with a run."""
-    module = nn.Module()
-    map_arrays(lambda array: module.register_buffer(f"array{len(list(module.buffers()))}", array), simulation.state)
-    return module
+def drive_on(env: DrivingEnv, plans: Tensor, steps: int, also_restart: Tensor | bool = False) -> None:
+    """Tracks the plans for some steps, and restarts the rows that then are over or have crashed."""
+    crashed = has_crashed(env.simulation.scored_step(plans, steps)).any(1)
+    env.restart((env.simulation.over | crashed | also_restart).nonzero()[:, 0])

@@ -11,7 +11,7 @@ mdiff_planner:
   device: cpu           # or cuda
   seed: 0
   sampler: dpm_solver   # or ddim
-  sampling_steps: 3     # network calls for each plan
+  sampling_steps: null  # network calls for each plan; null means the backbone's own
 
   llm:                  # prompts stay on this machine unless a model is named; the key comes from OPENAI_API_KEY
     model: null

@@ -16,7 +16,7 @@ from simulator_accel.files.logs import ScenarioKey, read_episode
 
 from ..devkit.simulate import simulate as simulate_in_devkit
 from ..errors import describe
-from ..evaluation import BATCH
+from ..evaluation import batch_size
 from ..evaluation import evaluate as evaluate_in_engine
 from ..policy import Driver
 from ..report import ScenarioResult, as_text, summarise
@@ -49,7 +49,7 @@ def _evaluate_batch(
         except ValueError as error:
             results[key] = ScenarioResult(key.log.stem, key.token, error=describe(error))
     if episodes:
-        outcome = evaluate_in_engine(list(episodes.values()), driver, traffic, device, progress=True)
+        outcome = evaluate_in_engine(list(episodes.values()), driver, traffic, device)
         for key, row, fallback_steps, steps in zip(episodes, *(array.tolist() for array in outcome)):
             figures = 100 * row[METRIC.score], row[METRIC.mean_speed], row[METRIC.mean_jerk]
             results[key] = ScenarioResult(
@@ -62,7 +62,7 @@ def evaluate(args: argparse.Namespace) -> int:
     config = planner_config(args)
     policy, dataset = config.policy(), Dataset(args.data_root, args.split)
     keys = choose_scenarios(dataset, args.filter)
-    size = BATCH if config.device == "cpu" else 20 * BATCH
+    size = batch_size(config.device)
     results = []
     for first in tqdm(range(0, len(keys), size), desc="Evaluating", unit="batch", disable=None, leave=False):
         results += _evaluate_batch(dataset, keys[first : first + size], policy, args.traffic, config.device)

@@ -21,8 +21,9 @@ from simulator_accel.files.maps import read_map
 from simulator_accel.launch import to_device
 from simulator_accel.road_map import Roads
 
+from ..scene.briefing import Briefing
 from ..scene.reading import Reading
-from ..scene.routes import ROUTE, repair_route, stack_routes
+from ..scene.routes import ROUTE, repair_route
 
 logger = logging.getLogger(__name__)
 
@@ -55,10 +56,10 @@ class Observer:
         with _loading:
             self._map, self._roads = _load_map(path, map_api.map_name, device)
         self.origin, self._device = self._map.origin, device
-        self._block_ids = [str(block_id) for block_id in initialization.route_roadblock_ids or ()]
+        self._block_ids = tuple(str(block_id) for block_id in initialization.route_roadblock_ids or ())
         goal = initialization.mission_goal
         self._goal = np.reshape([] if goal is None else [goal.x, goal.y], (-1, 2)) - self.origin
-        self._routes: torch.Tensor | None = None
+        self._briefing: Briefing | None = None
         self._tracks: dict[str, int] = {}
         self._frames: dict[int, np.ndarray] = {}
         self._first_time = 0
@@ -66,8 +67,8 @@ class Observer:
 
     def rehearsal(self) -> Reading:
         """An empty scene, with arrays of the same types as a real one's."""
-        routes = torch.from_numpy(stack_routes([np.zeros((0, len(ROUTE)), np.int32)])).to(self._device)
-        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, routes)
+        briefing = self._brief(np.zeros((0, len(ROUTE)), np.int32))
+        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, briefing)
 
     def read(self, current: PlannerInput) -> Reading:
         now = current.history.ego_states[-1]
@@ -76,27 +77,30 @@ class Observer:
             raise ValueError("the ego's pose is not finite")
         ego = np.nan_to_num(ego, posinf=0, neginf=0)
         ego[[EGO.x, EGO.y]] -= self.origin
-        if self._routes is None:
+        if self._briefing is None:
             table, faults = repair_route(self._map, self._block_ids, ego, self._goal)
             if faults:
                 logger.warning("Repaired the route: %s", "; ".join(faults))
-            self._routes, self._first_time = torch.from_numpy(stack_routes([table])).to(self._device), now.time_us
+            self._briefing, self._first_time = self._brief(table), now.time_us
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
             (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
             for light in current.traffic_light_data or ()
         ]
         step = current.iteration.index
-        return self._reading(ego, self._boxes(current.history, step), lights, step, self._routes)
+        return self._reading(ego, self._boxes(current.history, step), lights, step, self._briefing)
+
+    def _brief(self, table: np.ndarray) -> Briefing:
+        return Briefing(self._roads, [self._map], [self._block_ids], [table])
 
     def _reading(
-        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, routes: torch.Tensor
+        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, briefing: Briefing
     ) -> Reading:
         rows = localise_lights(lights, self._map)
         status = np.zeros((1, len(STATUS)), np.int32)
         status[0, [STATUS.step, STATUS.slots, STATUS.lights]] = step, boxes.shape[1], len(rows)
         seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
-        return Reading(self._roads, to_device(seen, self._device), routes)
+        return Reading(briefing, to_device(seen, self._device), torch.zeros(1, dtype=torch.int64, device=self._device))
 
     def _boxes(self, history: Any, step: int) -> np.ndarray:
         """The ring of boxes, resampled to 10 Hz whatever the history's rate and length."""

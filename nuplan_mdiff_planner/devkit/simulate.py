@@ -69,7 +69,9 @@ def simulate(
     }
     if config.checkpoint:
         texts["planner.mdiff_planner.checkpoint"] = config.checkpoint.resolve()
-    numbers = config.model_dump(include={"intensity", "safety_check", "seed", "device", "sampler", "sampling_steps"})
+    numbers = config.model_dump(
+        include={"intensity", "safety_check", "seed", "device", "sampler", "sampling_steps"}, exclude_none=True
+    )
     pool = ["worker=single_machine_thread_pool", "worker.use_process_pool=true", f"worker.max_workers={workers}"]
     # Sending a simulation to a process adds 0.1 s to its history, and the devkit fails if that reaches a log's start.
     pool.append("simulation_history_buffer_duration=1.9")

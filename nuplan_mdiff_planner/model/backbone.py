@@ -2,35 +2,102 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
-from torch import Tensor
+import torch
+from pydantic import BaseModel, ConfigDict, model_validator
+from torch import Tensor, nn
+from torch.nn import functional
 
 from ..scene.reading import Reading
 from ..strategy import Style
-from .heads import Heads
+from .guidance import Guidance
+from .heads import BASE, Heads
 
 
-class Backbone(Protocol):
-    """A sample is [B, neighbours + candidates, *trajectory_shape]: the neighbours' futures, then the ego's."""
+class Sizes(BaseModel):
+    """The part of an architecture that every backbone has."""
 
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    width: int
+    attention_heads: int
+    neighbours: int  # whose futures are denoised with the ego's
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Sizes:
+        if self.width % self.attention_heads:
+            raise ValueError("width must be a multiple of attention_heads")
+        return self
+
+
+class Context(NamedTuple):
+    """Everything that does not change between denoising steps."""
+
+    tokens: Tensor  # [B, tokens, width]; the first stands for the ego and its route
+    scene: Tensor  # [B, scene tokens, a multiple of 2 * width] keys and values
+    bias: Tensor  # [B, scene tokens] added to attention logits
+    present: Tensor  # what `pin` writes
+
+
+class Backbone(nn.Module, ABC):
+    """A sample is [B, neighbours + candidates, *trajectory_shape]. A trajectory's first row is the present."""
+
+    trajectory_shape: tuple[int, int]
+    network_calls: int  # for one plan, unless the user asks otherwise
+    style_deviations: tuple[float, ...]  # of the Gaussian policy that a style's head is tuned as, by channel
     heads: Heads
-    neighbours: int
-    trajectory_shape: tuple[int, ...]
+    neighbour_head: nn.Module
 
-    def features(self, reading: Reading) -> Any: ...
+    def __init__(self, architecture: Sizes) -> None:
+        super().__init__()
+        self.architecture, self.neighbours = architecture, architecture.neighbours
 
-    def encode(self, features: Any) -> Any:
-        """Everything that does not change between denoising steps."""
+    @abstractmethod
+    def features(self, reading: Reading) -> Any:
+        """A named tuple of tensors, each with a row for each of the reading's."""
 
-    def pin(self, context: Any, sample: Tensor) -> Tensor:
+    @abstractmethod
+    def encode(self, features: Any) -> Context: ...
+
+    @abstractmethod
+    def pin(self, context: Context, sample: Tensor) -> Tensor:
         """The sample with each trajectory's first row set to the present state."""
 
-    def denoise(self, context: Any, sample: Tensor, t: float | Tensor, style: Style) -> Tensor:
-        """The predicted clean sample."""
+    @abstractmethod
+    def hidden(self, context: Context, sample: Tensor, t: float | Tensor) -> Tensor:
+        """What the heads read, for each trajectory. A tensor `t` is [B, trajectories]."""
 
-    def guidance_axes(self) -> Tensor:
-        """[2, *trajectory_shape], orthogonal: the changes that move a plan 1 m left, and make it 1 m/s faster."""
+    @abstractmethod
+    def denoising_layers(self) -> list[nn.Module]:
+        """Those that `hidden` runs."""
 
+    @abstractmethod
+    def solver_times(self, calls: int) -> list[float]:
+        """When DPM-Solver++ calls the network."""
+
+    @abstractmethod
+    def displacement(self, trajectories: Tensor, motions: Tensor) -> Tensor:
+        """What adding the accelerations and offsets of motions [..., KNOTS, MOTION] adds to ego trajectories."""
+
+    @abstractmethod
+    def guidance(self, reference: Tensor, shifts: Tensor) -> Guidance:
+        """For ego trajectories to be `shifts` [..., K, 2] (m left, m/s faster) from `reference` [B, 1, ...]."""
+
+    @abstractmethod
     def plans(self, reading: Reading, sample: Tensor) -> Tensor:
         """The ego's rear-axle poses [B, candidates, PLAN_POSES, 3]."""
+
+    def as_trajectories(self, outputs: Tensor) -> Tensor:
+        """From a head's outputs, with zeros where the present is pinned."""
+        return functional.pad(outputs, (self.trajectory_shape[1], 0)).unflatten(-1, self.trajectory_shape)
+
+    def predict(self, hidden: Tensor, style: Style = BASE) -> Tensor:
+        """The clean sample. It is always in full precision: bfloat16 would round waypoints by decimetres."""
+        with torch.autocast(hidden.device.type, enabled=False):
+            neighbours, egos = hidden.float().tensor_split([self.neighbours], 1)
+            return self.as_trajectories(torch.cat([self.neighbour_head(neighbours), self.heads(egos, style)], 1))
+
+    def denoise(self, context: Context, sample: Tensor, t: float | Tensor, style: Style = BASE) -> Tensor:
+        return self.predict(self.hidden(context, sample, t), style)

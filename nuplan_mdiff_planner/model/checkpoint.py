@@ -4,37 +4,60 @@ from __future__ import annotations
 
 import functools
 import threading
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Union
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Discriminator, Tag, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from simulator_accel.files.atomic import atomic_write
 
 from ..errors import describe
-from .compact import Architecture, CompactBackbone
+from ..strategy import STRATEGIES
+from .backbone import Backbone
+from .compact import CompactArchitecture, CompactBackbone
+from .diffusion_planner.architecture import DiffusionPlannerArchitecture
+from .diffusion_planner.backbone import DiffusionPlannerBackbone
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "nuplan_mdiff_planner"
 _loading = threading.Lock()
 
 
+def _backbone_name(architecture: Any) -> str:
+    return (
+        architecture.get("backbone", "compact")
+        if isinstance(architecture, dict)
+        else getattr(architecture, "backbone", "")
+    )
+
+
+Architecture = Annotated[
+    Union[
+        Annotated[CompactArchitecture, Tag("compact")],
+        Annotated[DiffusionPlannerArchitecture, Tag("diffusion_planner")],
+    ],
+    Discriminator(_backbone_name),
+]
+
+
 class Stage(BaseModel):
-    """One training run in a checkpoint's history."""
+    """An import or a training run in a checkpoint's history."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     recipe: dict[str, Any]  # includes the seed
-    commit: str
+    commit: str = ""
 
 
 class Header(BaseModel):
-    """Features come scaled from their kernels, so the format version also fixes the normaliser."""
+    """The compact backbone's features come scaled from their kernels, so the format version fixes its normaliser."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -45,16 +68,40 @@ class Header(BaseModel):
 
 
 class Checkpoint(NamedTuple):
-    model: CompactBackbone
+    model: Backbone
     stages: tuple[Stage, ...]
+
+
+def new_model(architecture: Architecture, strategies: Sequence[str] = STRATEGIES, seed: int = 0) -> Backbone:
+    """With random weights, which leave the caller's generator as it was."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        if isinstance(architecture, CompactArchitecture):
+            return CompactBackbone(architecture, strategies)
+        return DiffusionPlannerBackbone(architecture, strategies)
+
+
+def assemble(architecture: Architecture, strategies: Sequence[str], weights: dict[str, Tensor], path: Path) -> Backbone:
+    """The model with exactly these weights, which came from `path`."""
+    model = new_model(architecture, strategies)
+    expected = {name: tensor.shape for name, tensor in model.state_dict().items()}
+    for name in sorted(expected.keys() | weights.keys()):
+        if name not in weights or expected.get(name) != weights[name].shape or not weights[name].isfinite().all():
+            raise ValueError(
+                f"the checkpoint {path} does not fit its architecture: {name} is missing, misshapen or not finite"
+            )
+    model.load_state_dict(weights)
+    return model.eval()
 
 
 def bundled_checkpoint(name: str = "default") -> Path:
     return Path(str(resources.files("nuplan_mdiff_planner.checkpoints") / f"{name}.safetensors"))
 
 
-def save_checkpoint(path: Path, model: CompactBackbone, stages: tuple[Stage, ...]) -> None:
-    header = Header(architecture=model.architecture, strategies=tuple(model.heads.strategies), stages=stages)
+def save_checkpoint(path: Path, model: Backbone, stages: tuple[Stage, ...]) -> None:
+    header = Header.model_validate(
+        {"architecture": model.architecture, "strategies": model.heads.strategies, "stages": stages}
+    )
     weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.state_dict().items()}
     with atomic_write(path) as file:
         file.write(save(weights, {_HEADER_KEY: header.model_dump_json()}))
@@ -82,24 +129,15 @@ def load_checkpoint(path: Path, device: str | torch.device = "cpu") -> Checkpoin
         raise ValueError(
             f"the checkpoint {path} has format {header.format_version}; this release reads {FORMAT_VERSION}"
         )
-    with torch.random.fork_rng([]):  # the discarded initial weights must not disturb the caller's generator
-        model = CompactBackbone(header.architecture, header.strategies)
-    expected = {name: tensor.shape for name, tensor in model.state_dict().items()}
-    for name in sorted(expected.keys() | weights.keys()):
-        if name not in weights or expected.get(name) != weights[name].shape or not weights[name].isfinite().all():
-            raise ValueError(
-                f"the checkpoint {path} does not fit its architecture: {name} is missing, misshapen or not finite"
-            )
-    model.load_state_dict(weights)
-    return Checkpoint(model.to(device).eval(), header.stages)
+    return Checkpoint(assemble(header.architecture, header.strategies, weights, path).to(device), header.stages)
 
 
-def shared_model(path: Path, device: str | torch.device = "cpu") -> CompactBackbone:
+def shared_model(path: Path, device: str | torch.device = "cpu") -> Backbone:
     """The model for driving, loaded once in a process for as long as its file is unchanged."""
     with _loading:
         return _load_frozen(path, str(device), path.stat().st_mtime_ns if path.exists() else 0)
 
 
 @functools.lru_cache(maxsize=4)
-def _load_frozen(path: Path, device: str, modified: int) -> CompactBackbone:
+def _load_frozen(path: Path, device: str, modified: int) -> Backbone:
     return load_checkpoint(path, device).model.requires_grad_(False)

@@ -7,10 +7,10 @@ neighbours and the scene, but no other token attends to it, so K candidates cost
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,19 +18,18 @@ from ..scene import features as inputs
 from ..scene.features import Features
 from ..scene.motion import KNOTS, MOTION
 from ..scene.reading import Reading
-from ..strategy import STRATEGIES, Style
-from .heads import BASE, Heads
-from .layers import DiTBlock, EncoderBlock, Mixer, Mlp, normalise, split_heads
+from ..strategy import STRATEGIES
+from .backbone import Backbone, Context, Sizes
+from .guidance import Guidance, unit_shifts
+from .heads import Heads
+from .layers import MASKED, DiTBlock, EncoderBlock, Mixer, Mlp, normalise, split_heads
+from .schedule import even_times
 
-_MASKED = -1e4
 _TIME_FREQUENCIES = 8
 _CONDITION_WIDTH = 32
-SPEED_RAMP_KNOTS = 3  # longitudinal guidance builds up over these seconds
 
 
-class Architecture(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class CompactArchitecture(Sizes):
     backbone: Literal["compact"] = "compact"
     width: int = Field(default=128, ge=8, le=1024)
     attention_heads: int = Field(default=4, ge=1)
@@ -39,28 +38,20 @@ class Architecture(BaseModel):
     decoder_depth: int = Field(default=2, ge=1, le=16)
     neighbours: int = Field(default=3, ge=1, le=inputs.AGENTS)
 
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Architecture:
-        if self.width % self.attention_heads:
-            raise ValueError("width must be a multiple of attention_heads")
-        return self
 
+class CompactBackbone(Backbone):
+    """An ego trajectory is its present state followed by a motion. `training.labels` defines the neighbours'."""
 
-class Context(NamedTuple):
-    tokens: Tensor  # [B, 1 + neighbours, width] the ego with its route, then the neighbours
-    scene: Tensor  # [B, scene tokens, 2 * width] keys and values
-    bias: Tensor  # [B, scene tokens] _MASKED for unused tokens
-    present: Tensor  # [B, MOTION] the ego's acceleration and offset
+    architecture: CompactArchitecture
+    trajectory_shape = (1 + KNOTS, len(MOTION))
+    network_calls = 3
+    style_deviations = (0.2, 0.05)
+    frequencies: Tensor
+    shift_steps: Tensor
+    shift_axes: Tensor
 
-
-class CompactBackbone(nn.Module):
-    """An ego trajectory is its present state followed by a motion. `training.samples` defines the neighbours'."""
-
-    trajectory_shape: tuple[int, ...] = (1 + KNOTS, len(MOTION))
-
-    def __init__(self, architecture: Architecture, strategies: Sequence[str] = STRATEGIES) -> None:
-        super().__init__()
-        self.architecture, self.neighbours = architecture, architecture.neighbours
+    def __init__(self, architecture: CompactArchitecture, strategies: Sequence[str] = STRATEGIES) -> None:
+        super().__init__(architecture)
         width, heads, narrow = architecture.width, architecture.attention_heads, architecture.mixer_width
         self.route = Mixer(inputs.ROUTE_POINTS, inputs.ROUTE_CHANNELS, narrow, width)
         self.ego = Mlp(inputs.EGO_CHANNELS + width, 3 * width, width)
@@ -78,8 +69,9 @@ class CompactBackbone(nn.Module):
         )
         self.neighbour_head = nn.Linear(width, KNOTS * len(MOTION))
         self.heads = Heads(Mlp(width, width, KNOTS * len(MOTION)), strategies)
-        self.frequencies: Tensor
         self.register_buffer("frequencies", 1.6 ** torch.arange(float(_TIME_FREQUENCIES)), persistent=False)
+        self.register_buffer("shift_steps", self.as_trajectories(unit_shifts().flatten(1)).flatten(1), persistent=False)
+        self.register_buffer("shift_axes", functional.normalize(self.shift_steps), persistent=False)
 
     def features(self, reading: Reading) -> Features:
         return reading.features()
@@ -89,7 +81,7 @@ class CompactBackbone(nn.Module):
         x = torch.cat(
             [ego[:, None], self.agents(features.agents), self.statics(features.statics), self.lanes(features.lanes)], 1
         )
-        bias = functional.pad((1 - features.present) * _MASKED, (1, 0))
+        bias = functional.pad((1 - features.present) * MASKED, (1, 0))
         for block in self.encoder:
             x = block(x, bias[:, None, None])
         x = normalise(x)
@@ -105,13 +97,12 @@ class CompactBackbone(nn.Module):
         return pinned
 
     def hidden(self, context: Context, sample: Tensor, t: float | Tensor) -> Tensor:
-        """The DiT's last layer [B, tokens, width]. A tensor `t` is [B, tokens]."""
         count, shared = sample.shape[1], self.neighbours
         angles = (t[..., None] if isinstance(t, Tensor) else t) * self.frequencies
         condition = self.time(torch.cat([angles.cos(), angles.sin()], -1))
         identity = torch.cat([context.tokens[:, 1:], context.tokens[:, :1].expand(-1, count - shared, -1)], 1)
         x = identity + self.embed(sample.flatten(-2))
-        own_bias = functional.pad(context.bias[:, 1 : 1 + shared], (0, count - shared), value=_MASKED)
+        own_bias = functional.pad(context.bias[:, 1 : 1 + shared], (0, count - shared), value=MASKED)
         bias = torch.cat([own_bias, context.bias], -1)[:, None, None]
         bias = bias * (1 - torch.eye(count, bias.shape[-1], device=sample.device))
         scene = split_heads(context.scene, 2, self.architecture.attention_heads)
@@ -119,19 +110,17 @@ class CompactBackbone(nn.Module):
             x = block(x, condition, scene, bias)
         return normalise(x)
 
-    def predict(self, hidden: Tensor, style: Style = BASE) -> Tensor:
-        """The clean sample, with zeros where the present is pinned."""
-        futures = [self.neighbour_head(hidden[:, : self.neighbours]), self.heads(hidden[:, self.neighbours :], style)]
-        return functional.pad(torch.cat(futures, 1), (len(MOTION), 0)).unflatten(-1, self.trajectory_shape)
+    def denoising_layers(self) -> list[nn.Module]:
+        return [self.time, self.embed, self.decoder]
 
-    def denoise(self, context: Context, sample: Tensor, t: float | Tensor, style: Style = BASE) -> Tensor:
-        return self.predict(self.hidden(context, sample, t), style)
+    def solver_times(self, calls: int) -> list[float]:
+        return even_times(calls)
 
-    def guidance_axes(self) -> Tensor:
-        axes = torch.zeros(2, *self.trajectory_shape, device=self.frequencies.device)
-        axes[0, 1:, MOTION.offset] = 1
-        axes[1, 1 : 1 + SPEED_RAMP_KNOTS, MOTION.acceleration] = 1 / SPEED_RAMP_KNOTS
-        return axes
+    def displacement(self, trajectories: Tensor, motions: Tensor) -> Tensor:
+        return functional.pad(motions, (0, 0, 1, 0))
+
+    def guidance(self, reference: Tensor, shifts: Tensor) -> Guidance:
+        return Guidance(reference.flatten(2) + (shifts[..., None] * self.shift_steps).sum(-2), self.shift_axes)
 
     def plans(self, reading: Reading, sample: Tensor) -> Tensor:
         return reading.expand(sample[:, self.neighbours :, 1:])

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+Activation = Callable[[Tensor], Tensor]
+
+MASKED = -1e4  # an attention bias
+
 
 class Mlp(nn.Module):
-    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+    def __init__(self, inputs: int, hidden: int, outputs: int, activation: Activation = functional.silu) -> None:
         super().__init__()
-        self.fc1, self.fc2 = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs)
+        self.fc1, self.fc2, self.activation = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs), activation
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.fc2(functional.silu(self.fc1(x)))
+        return self.fc2(self.activation(self.fc1(x)))
+
+    def along_rows(self, x: Tensor) -> Tensor:
+        """The same along the middle axis of [N, inputs, columns], without the copies that transposing makes."""
+        x = torch.baddbmm(self.fc1.bias[:, None], self.fc1.weight.expand(len(x), -1, -1), x)
+        return torch.baddbmm(self.fc2.bias[:, None], self.fc2.weight.expand(len(x), -1, -1), self.activation(x))
 
 
 class Mixer(nn.Module):
@@ -41,7 +52,7 @@ def split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
     return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | float) -> Tensor:
     """`bias` is added to the logits. At a few dozen tokens, plain products beat the fused kernel on a CPU."""
     weights = (query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5 + bias).softmax(-1)
     return (weights.to(value.dtype) @ value).transpose(1, 2).flatten(-2)

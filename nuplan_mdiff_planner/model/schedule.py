@@ -7,7 +7,7 @@ import math
 from torch import Tensor
 
 _BETA_START, _BETA_END = 0.1, 20.0
-LAST_TIME = 0.1  # of the samplers' last network call; its noise is about the spread of plans for one scene
+_LAST_EVEN_TIME = 0.1  # its noise is about the spread of plans for one scene
 
 
 def _log_alpha(t):  # type: ignore[no-untyped-def]  # floats and tensors alike
@@ -30,6 +30,18 @@ def add_noise(clean: Tensor, noise: Tensor, t: Tensor) -> Tensor:
     return _log_alpha(t).exp() * clean + (-(2 * _log_alpha(t)).expm1()).sqrt() * noise
 
 
-def sampling_times(steps: int, last: float = LAST_TIME) -> list[float]:
-    """The times of the network calls, evenly spaced from 1."""
-    return [1 - (1 - last) * step / max(steps - 1, 1) for step in range(steps)]
+def even_times(calls: int) -> list[float]:
+    """The times of that many network calls, evenly spaced from 1."""
+    return [1 - (1 - _LAST_EVEN_TIME) * call / (calls - 1) for call in range(calls)]
+
+
+def log_snr_times(calls: int, last: float) -> list[float]:
+    """The same, evenly spaced in lambda."""
+    times = []
+    for call in range(calls):
+        minus_two_log_alpha = math.log1p(
+            math.exp(-2 * (log_snr(1) + (log_snr(last) - log_snr(1)) * call / (calls - 1)))
+        )
+        root = math.sqrt(_BETA_START**2 + 2 * (_BETA_END - _BETA_START) * minus_two_log_alpha)
+        times.append(2 * minus_two_log_alpha / (root + _BETA_START))
+    return times

@@ -9,13 +9,12 @@ from simulator_accel.road_map import Roads
 from .frenet import following_speed, line_value
 from .judge import TERM, Workspace, judge_plan
 from .layout import FORECAST_FRAMES, FORECAST_SECONDS, LINE, OWN, Scene
-from .motion import KNOTS, MOTION, expand_motion, knot_spacing, offset_at
+from .motion import HOLD, KNOTS, MOTION, expand_motion, knot_spacing, offset_at, speed_change
 
 # Offsets in metres and caps on acceleration in m/s2. The first two offsets, the guide line and wherever the ego is
 # now, are tried with every cap, and the others with the first two.
 _OFFSETS = (0.0, 0.0, 0.6, -0.6, 1.3, -1.3, 2.1, -2.1, 3.4, -3.4)
 _CAPS = (1.8, -0.3, 0.7, -1.2, -2.2, -3.5, -7.0)
-_HOLD = 0.5  # m/s2 of braking beyond what stops the car, so that noise does not start it again
 
 
 @scalar
@@ -31,11 +30,11 @@ def follow_road(scene: Scene, b: int, motion: Array, first: int, cap: float) -> 
             offset = offset_at(own, motion, knot_spacing(own), station + speed + 2.5)[0]
             wanted = following_speed(scene.objects[b], others, later, station + speed, offset)
             wanted = min(wanted, line_value(line, station + speed, LINE.ceiling))
-            change = wanted - speed if wanted > 0.2 else -speed - _HOLD
+            change = speed_change(speed, wanted)
             acceleration = min(max(change * (0.75 if change < 0 else 1.0), -3.5), cap if knot < 3 or cap > 0 else 1.0)
             if cap > -3.0:
                 acceleration = clip(acceleration, before - 1.0 - knot, before + 0.8 + knot)
-        before = motion[knot, MOTION.acceleration] = max(acceleration, -speed - _HOLD)
+        before = motion[knot, MOTION.acceleration] = max(acceleration, -speed - HOLD)
         after = max(speed + before, 0.0)
         station, speed, before = station + (speed + after) / 2, after, after - speed
 

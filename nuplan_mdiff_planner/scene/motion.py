@@ -10,13 +10,16 @@ import math
 from typing import NamedTuple
 
 from simulator_accel.columns import STEP_SECONDS
+from simulator_accel.geometry import norm
 from simulator_accel.launch import Array, scalar
 
-from .frenet import line_point, line_value, stretch
+from .frenet import line_point, line_value, locate, stretch
 from .layout import LINE, OWN
 
 KNOTS = 8
 STEPS_PER_KNOT = 10
+LEAST_KNOT_SPACING = 3.5  # m
+HOLD = 0.5  # m/s2 of braking beyond what stops the car, so that noise does not start it again
 
 
 class _Motion(NamedTuple):
@@ -30,7 +33,13 @@ MOTION = _Motion()
 @scalar
 def knot_spacing(own: Array) -> float:
     """Stations between control points: about a second's travel, and no less than a tight turn needs."""
-    return math.sqrt(own[OWN.speed] ** 2 + 3.5**2)
+    return math.sqrt(own[OWN.speed] ** 2 + LEAST_KNOT_SPACING**2)
+
+
+@scalar
+def speed_change(speed: float, wanted: float) -> float:
+    """The acceleration that reaches a speed in one knot. A crawl counts as a stop."""
+    return wanted - speed if wanted > 0.2 else -speed - HOLD
 
 
 @scalar
@@ -62,3 +71,22 @@ def expand_motion(line: Array, own: Array, motion: Array, plan: Array) -> None:
         plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / along)
         station += speed * STEP_SECONDS / math.sqrt(along * along + slope * slope)
         speed = max(speed + motion[min(step // STEPS_PER_KNOT, KNOTS - 1), MOTION.acceleration] * STEP_SECONDS, 0.0)
+
+
+@scalar
+def fit_motion(line: Array, own: Array, plan: Array, motion: Array) -> None:
+    """Fills `motion` so that it expands to about `plan` [PLAN_POSES, 3]."""
+    station, speed, spacing, knot = own[OWN.station], own[OWN.speed], knot_spacing(own), 0
+    offset = own[OWN.offset]
+    for step in range(1, len(plan)):
+        station, offset = locate(line, plan[step, 0], plan[step, 1], station)
+        while knot < KNOTS and station >= own[OWN.station] + (knot + 1.5) * spacing:
+            motion[knot, MOTION.offset] = offset
+            knot += 1
+        if step % STEPS_PER_KNOT == 0:
+            last = min(step + 2, len(plan) - 1)  # over 0.3 s, since logged poses are noisy
+            after = norm(plan[last, 0] - plan[last - 3, 0], plan[last, 1] - plan[last - 3, 1]) / (3 * STEP_SECONDS)
+            motion[step // STEPS_PER_KNOT - 1, MOTION.acceleration] = speed_change(speed, after)
+            speed = after
+    for unreached in range(knot, KNOTS):
+        motion[unreached, MOTION.offset] = offset

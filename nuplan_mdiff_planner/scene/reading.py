@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -10,6 +12,7 @@ from simulator_accel.launch import Array, Kernel, map_arrays
 from simulator_accel.road_map import Roads
 from simulator_accel.state import Observation, ago
 
+from .briefing import Briefing
 from .features import Features, allocate_features, describe_scene
 from .forecast import forecast
 from .guide_line import lay_guide_line
@@ -61,12 +64,13 @@ def find_fallbacks(
 
 
 class Reading:
-    """The guide line and forecasts for each row of an observation. `routes` is [B, lanes, ROUTE]."""
+    """The guide line and forecasts for each row of an observation. `journeys` names each row's route."""
 
-    def __init__(self, roads: Roads, seen: Observation, routes: Tensor) -> None:
-        self.roads, self.seen, self.device = roads, seen, seen.ego.device
+    def __init__(self, briefing: Briefing, seen: Observation, journeys: Tensor) -> None:
+        self.briefing, self.seen, self.journeys = briefing, seen, journeys
+        self.roads, self.device = briefing.roads, briefing.device
         self.scene = allocate_scene(len(self), self.device)
-        read_scene(len(self), roads, seen, routes, self.scene)
+        read_scene(len(self), self.roads, seen, briefing.routes[journeys], self.scene)
 
     def __len__(self) -> int:
         return len(self.seen.ego)
@@ -108,9 +112,8 @@ class Reading:
         return motions[:, 0]
 
     def select(self, rows: Tensor) -> Reading:
-        selected = object.__new__(Reading)
-        selected.roads, selected.device = self.roads, self.device
-        selected.seen, selected.scene = (
-            map_arrays(lambda array: array[rows], part) for part in (self.seen, self.scene)
+        selected = copy.copy(self)
+        selected.seen, selected.scene, selected.journeys = (
+            map_arrays(lambda array: array[rows], part) for part in (self.seen, self.scene, self.journeys)
         )
         return selected

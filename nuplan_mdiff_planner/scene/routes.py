@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from simulator_accel import EGO, Episode, RoadMap
+from simulator_accel import EGO, RoadMap
 from simulator_accel.columns import EGO_CENTRE
 from simulator_accel.road_map import MEASURE
 from simulator_accel.road_queries import NONE
-
-logger = logging.getLogger(__name__)
 
 _LONGEST_BRIDGE = 300.0  # m of unlisted road that may join two parts of a route
 _LONGEST_SEARCH = 1500.0  # m, towards the goal when there is no route
@@ -171,21 +168,3 @@ def repair_route(
             targets = set(road_map.lane_blocks[distances < distances.min() + 0.5].tolist())
             blocks |= router.path(sources, targets, _LONGEST_SEARCH)
     return (table if len(blocks) == len(listed) else router.table(blocks)), faults
-
-
-def stack_routes(tables: Sequence[np.ndarray]) -> np.ndarray:
-    routes = np.full((len(tables), max(1, *map(len, tables)), len(ROUTE)), NONE, np.int32)
-    for route, table in zip(routes, tables):
-        route[: len(table)] = table
-    return routes
-
-
-def episode_routes(episodes: Sequence[Episode]) -> np.ndarray:
-    """[episodes, lanes, ROUTE], from what a planner is told at the start of each."""
-    tables = []
-    for episode in episodes:
-        table, faults = repair_route(episode.road_map, episode.route, episode.expert[episode.start], episode.goal)
-        if faults:
-            logger.info("Repaired the route of %s: %s", episode.log_name, "; ".join(faults))
-        tables.append(table)
-    return stack_routes(tables)

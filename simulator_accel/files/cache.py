@@ -5,9 +5,12 @@ A cache is a folder of `.npz` files: `maps/NAME.npz`, and `episodes/LOG.TOKEN.np
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +18,19 @@ import numpy as np
 import shapely
 
 from ..episode import Episode
-from ..road_map import RoadMap
+from ..road_map import MAPS_KEPT, RoadMap
 from .atomic import atomic_write
 
-FORMAT_VERSION = 1
-_GEOMETRY_FIELDS = ("centrelines", "lane_polygons", "stop_lines", "block_polygons", "intersections", "areas")
+FORMAT_VERSION = 2
+_GEOMETRY_FIELDS = (
+    "centrelines",
+    "lane_polygons",
+    "boundaries",
+    "stop_lines",
+    "block_polygons",
+    "intersections",
+    "areas",
+)
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
@@ -34,7 +45,9 @@ def _read(path: Path, kind: type) -> dict[str, Any]:
         version = int(arrays.pop("format_version"))
     except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
         raise ValueError(f"{path} is not a whole cache file") from None
-    if version != FORMAT_VERSION or not arrays.keys() >= _fields(kind):
+    if version == 1 and kind is RoadMap:
+        arrays.update(boundaries=np.zeros(0, np.uint8), boundaries_bounds=np.zeros(1, np.int64))
+    if not 1 <= version <= FORMAT_VERSION or not arrays.keys() >= _fields(kind):
         raise ValueError(f"{path} is not a {kind.__name__} of cache format {FORMAT_VERSION}; it has format {version}")
     return {name: array.item() if array.ndim == 0 else array for name, array in arrays.items()}
 
@@ -74,6 +87,14 @@ def write_episode(cache: Path, episode: Episode) -> None:
     _write(episode_path(cache, episode.log_name, episode.token), arrays)
 
 
+def _read_map(cache: Path, name: str) -> RoadMap:
+    arrays = _read(cache / "maps" / f"{name}.npz", RoadMap)
+    for field in _GEOMETRY_FIELDS:
+        data, bounds = arrays[field].tobytes(), arrays.pop(f"{field}_bounds")
+        arrays[field] = shapely.from_wkb(np.array([data[a:b] for a, b in zip(bounds, bounds[1:])], object))
+    return RoadMap(**arrays)
+
+
 class Cache:
     """A sequence of episodes, read on demand."""
 
@@ -82,7 +103,7 @@ class Cache:
         self.paths = sorted(self.folder.glob("episodes/*.npz"))
         if not self.paths:
             raise FileNotFoundError(f"{self.folder} is not a cache: it has no episodes/*.npz")
-        self._maps: dict[str, RoadMap] = {}
+        self._road_map = functools.lru_cache(MAPS_KEPT)(functools.partial(_read_map, self.folder))
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -99,11 +120,8 @@ class Cache:
     def episodes(self) -> list[Episode]:
         return [self[index] for index in range(len(self))]
 
-    def _road_map(self, name: str) -> RoadMap:
-        if name not in self._maps:
-            arrays = _read(self.folder / "maps" / f"{name}.npz", RoadMap)
-            for field in _GEOMETRY_FIELDS:
-                data, bounds = arrays[field].tobytes(), arrays.pop(f"{field}_bounds")
-                arrays[field] = shapely.from_wkb(np.array([data[a:b] for a, b in zip(bounds, bounds[1:])], object))
-            self._maps[name] = RoadMap(**arrays)
-        return self._maps[name]
+    def select(self, indices: Iterable[int]) -> Cache:
+        """A view of some of the episodes."""
+        selected = copy.copy(self)
+        selected.paths = [self.paths[index] for index in indices]
+        return selected

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from pathlib import Path
 
 from ..episode import Episode
-from ..road_map import RoadMap
+from ..road_map import MAPS_KEPT, RoadMap
 from .logs import ScenarioKey, list_scenarios, read_episode
 from .maps import read_map
+
+
+def _find_map(maps_root: Path, name: str) -> RoadMap:
+    index = maps_root / "nuplan-maps-v1.0.json"
+    try:
+        version = json.loads(index.read_bytes())[name]["version"]
+    except (FileNotFoundError, KeyError, TypeError):
+        raise FileNotFoundError(f"the map {name} is not listed in {index}") from None
+    except ValueError as error:
+        raise ValueError(f"{index} is not JSON: {error}") from None
+    return read_map(maps_root / name / str(version) / "map.gpkg", name)
 
 
 class Dataset:
@@ -26,7 +38,7 @@ class Dataset:
         if split is not None and split not in splits:
             raise ValueError(f"{self.root} has no split {split!r}; it has {', '.join(splits)}")
         self.log_folder = splits[split or next(iter(splits))]
-        self._maps: dict[str, RoadMap] = {}
+        self.road_map = functools.lru_cache(MAPS_KEPT)(functools.partial(_find_map, self.maps_root))
 
     @property
     def logs(self) -> list[Path]:
@@ -34,18 +46,6 @@ class Dataset:
 
     def tagged_scenarios(self) -> list[ScenarioKey]:
         return [key for log in self.logs for key in list_scenarios(log, tagged_only=True)]
-
-    def road_map(self, name: str) -> RoadMap:
-        if name not in self._maps:
-            index = self.maps_root / "nuplan-maps-v1.0.json"
-            try:
-                version = json.loads(index.read_bytes())[name]["version"]
-            except (FileNotFoundError, KeyError):
-                raise FileNotFoundError(f"the map {name} is not listed in {index}") from None
-            except ValueError as error:
-                raise ValueError(f"{index} is not JSON: {error}") from None
-            self._maps[name] = read_map(self.maps_root / name / str(version) / "map.gpkg", name)
-        return self._maps[name]
 
     def episode(self, key: ScenarioKey) -> Episode:
         return read_episode(key, self.road_map(key.map_name))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the flag in a GeoPackage geometry header
 _AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
+_CONNECTOR_POLYGONS = "gen_lane_connectors_scaled_width_polygons"
+_SIDES = ("left_boundary_fid", "right_boundary_fid")
 
 
 class _Layers:
@@ -69,7 +72,7 @@ def _id(value: Any) -> int:
     return -1 if value is None else int(float(value))
 
 
-def _by_id(geometries: np.ndarray, ids: list[Any]) -> dict[int, Any]:
+def _by_id(geometries: Iterable[Any], ids: list[Any]) -> dict[int, Any]:
     return {_id(key): geometry for key, geometry in zip(ids, geometries) if key is not None}
 
 
@@ -89,10 +92,12 @@ def read_map(path: Path, name: str) -> RoadMap:
 
 def _assemble(layers: _Layers, name: str) -> RoadMap:
     """Leaves out lanes and connectors that refer to missing parts: the devkit fails only where it meets one."""
-    lane_rows = list(zip(*layers.read("lanes_polygons", "fid", "lane_group_fid", "speed_limit_mps")))
+    lane_rows = list(zip(*layers.read("lanes_polygons", "fid", "lane_group_fid", "speed_limit_mps", *_SIDES)))
     columns = "fid", "lane_group_connector_fid", "speed_limit_mps", "exit_lane_fid", "entry_lane_fid"
     connector_rows = list(zip(*layers.read("lane_connectors", *columns, "traffic_light_stop_line_fids")[1:]))
-    connector_polygons = _by_id(*layers.read("gen_lane_connectors_scaled_width_polygons", "lane_connector_fid"))
+    outlines, outline_ids, *outline_sides = layers.read(_CONNECTOR_POLYGONS, "lane_connector_fid", *_SIDES)
+    connector_shapes = _by_id(list(zip(outlines, zip(*outline_sides))), outline_ids)
+    boundaries = _by_id(*layers.read("boundaries", "fid"))
     lines, line_lanes, line_connectors = layers.read("baseline_paths", "lane_fid", "lane_connector_fid")
     lane_lines, connector_lines = _by_id(lines, line_lanes), _by_id(lines, line_connectors)
     stop_polygons = _by_id(*layers.read("stop_polygons", "fid"))
@@ -102,22 +107,22 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
     joint_index = _by_id(len(groups) + np.arange(len(joints)), joint_ids)
 
     lanes = [
-        (key, group_index[_id(group)], limit, lane_lines[key], polygon)
-        for polygon, key, group, limit in lane_rows
+        (key, group_index[_id(group)], limit, lane_lines[key], polygon, sides)
+        for polygon, key, group, limit, *sides in lane_rows
         if key in lane_lines and _id(group) in group_index
     ]
     lane_index, ends, stop_lines = {lane[0]: index for index, lane in enumerate(lanes)}, [], []
     for key, joint, limit, source, target, stop_ids in connector_rows:
-        is_drawn = key in connector_lines and key in connector_polygons
+        is_drawn = key in connector_lines and key in connector_shapes
         if is_drawn and _id(joint) in joint_index and _id(source) in lane_index and _id(target) in lane_index:
-            lanes.append((key, joint_index[_id(joint)], limit, connector_lines[key], connector_polygons[key]))
+            lanes.append((key, joint_index[_id(joint)], limit, connector_lines[key], *connector_shapes[key]))
             ends.append([lane_index[_id(source)], lane_index[_id(target)]])
             stop_lines.append(_stop_line(stop_ids, stop_polygons, connector_lines[key]))
     if not lanes:
         raise sqlite3.DataError("it has no whole lane")
     if len(lanes) < len(lane_rows) + len(connector_rows):
         logger.warning("Left %d incomplete lanes out of %s", len(lane_rows) + len(connector_rows) - len(lanes), name)
-    ids, blocks, limits, centrelines, polygons = zip(*lanes)
+    ids, blocks, limits, centrelines, polygons, sides = zip(*lanes)
     return RoadMap(
         name=name,
         origin=layers.origin,
@@ -126,6 +131,7 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
         lane_limits=np.array(limits, np.float64),
         centrelines=np.array(centrelines),
         lane_polygons=np.array(polygons),
+        boundaries=np.array([boundaries.get(_id(key), line) for line, keys in zip(centrelines, sides) for key in keys]),
         connections=np.array(ends, np.int64).reshape(-1, 2),
         stop_lines=np.array(stop_lines, object),
         block_ids=np.array(group_ids + joint_ids, np.int64),

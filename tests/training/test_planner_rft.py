@@ -9,11 +9,13 @@ from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, grpo_lo
 from nuplan_mdiff_planner.training.planner_rft.exploration import generalised_advantages, ppo_loss
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rewards import diversity, survival_reward, terminal_reward
-from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune, select_episodes
+from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
+from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios
+from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import METRIC
-from tests.scenes import first_reading, idle_checkpoint
+from tests.scenes import cached, cruising_checkpoint, first_reading, idle_checkpoint
 from tests.synthetic import Actor, episode, street
 
 SMALL = RftRecipe(
@@ -25,9 +27,19 @@ def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
-def guided_plans(shift, steps):
+MODELS = {
+    "compact": lambda: load_checkpoint(bundled_checkpoint()).model,
+    "waypoints": lambda: cruising_checkpoint().model,
+}
+
+
+def rollout_of(tuner, scene):
+    return Rollout(tuner.networks, TrainingSet([scene]), SMALL, SMALL.environments, seeded())
+
+
+def guided_plans(backbone, shift, steps):
     """A reference plan, and the plan from the same noise under that guidance."""
-    model, reading = load_checkpoint(bundled_checkpoint()).model, first_reading([episode(speed=12)])
+    model, reading = MODELS[backbone](), first_reading([episode(speed=12)])
     recipe = RftRecipe(denoising_steps=steps)
     with torch.no_grad():
         context, noise = model.encode(model.features(reading)), draw_noise(model, 1, 1, recipe, seeded())
@@ -36,15 +48,17 @@ def guided_plans(shift, steps):
     return (model.plans(reading, chain.result)[0, 0] for chain in (reference, guided))
 
 
+@pytest.mark.parametrize("backbone", MODELS)
 @pytest.mark.parametrize("steps", [2, 5, 10])
-def test_zero_guidance_changes_nothing(steps):
-    assert torch.equal(*guided_plans([0.0, 0.0], steps))
+def test_zero_guidance_changes_nothing(backbone, steps):
+    assert torch.equal(*guided_plans(backbone, [0.0, 0.0], steps))
 
 
+@pytest.mark.parametrize("backbone", MODELS)
 @pytest.mark.parametrize("steps", [2, 5, 10])
 @pytest.mark.parametrize("shift", [[0.8, 0.0], [-2.5, 0.0], [0.0, 2.0], [0.0, -3.0]])
-def test_each_axis_moves_the_plan_by_the_asked_amount(shift, steps):
-    reference, guided = guided_plans(shift, steps)
+def test_each_axis_moves_the_plan_by_the_asked_amount(backbone, shift, steps):
+    reference, guided = guided_plans(backbone, shift, steps)
     faster = 10 * ((guided[31] - guided[30])[:2].norm() - (reference[31] - reference[30])[:2].norm())
     assert (guided - reference)[20:, 1].mean().item() == pytest.approx(shift[0], abs=0.15)
     assert faster.item() == pytest.approx(shift[1], abs=0.02)
@@ -57,9 +71,9 @@ def test_log_densities_are_true_gaussian_ones():
 
 
 def test_the_ppo_ratio_is_one_before_the_first_update():
-    tuner = Tuner(idle_checkpoint().model, TrainingSet([episode(steps=4)]), SMALL)
+    tuner = Tuner(idle_checkpoint().model, SMALL)
     torch.nn.init.normal_(tuner.explorer.guidance.fc2.weight, generator=seeded())
-    experience, advantages, _ = tuner.roll_out(seeded())
+    experience, advantages, _, _ = rollout_of(tuner, episode(steps=4)).collect()
     log_density = tuner.explorer(experience.context, experience.reference)[0].log_prob(experience.action).sum(-1)
     torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(24), rtol=0, atol=1e-4)
     assert ppo_loss(tuner.explorer, experience, advantages, SMALL)[1]["ppo/clip_fraction"] == 0
@@ -74,11 +88,12 @@ def test_advantages_stop_at_the_end_of_a_drive():
 def test_equal_reward_and_all_crash_groups_stay_finite():
     assert group_advantages(torch.full((2, 8), 0.5), SMALL.advantage_floor).abs().max() == 0
     doomed = episode([Actor(7.0, 0, width=12)], speed=14)
-    tuner = Tuner(idle_checkpoint().model, TrainingSet([doomed]), SMALL)
-    groups = tuner.roll_out(seeded())[2]
-    assert tuner.report["grpo/reward"] == [0, 0]
-    assert grpo_loss(tuner.model, groups, SMALL)[0].isfinite()
-    tuner.iterate(0, seeded())
+    tuner = Tuner(idle_checkpoint().model, SMALL)
+    rollout = rollout_of(tuner, doomed)
+    batch = rollout.collect()
+    assert batch.figures["grpo/reward"] == 0
+    assert grpo_loss(tuner.model, batch.groups, SMALL)[0].isfinite()
+    tuner.iterate(0, [rollout])
     assert all(parameter.isfinite().all() for parameter in tuner.parameters())
 
 
@@ -99,14 +114,14 @@ def test_diversity_runs_from_identical_to_disjoint_plans():
 
 def test_selection_goes_by_the_starting_score(tmp_path):
     scenes = [episode(steps=40), episode(road_map=street(limit=8), steps=40), episode([Actor(30, 0)], steps=40)]
-    model, record = idle_checkpoint().model, tmp_path / "selection.safetensors"
-    chosen = {name: select_episodes(scenes, model, name, "cpu", record) for name in ("all", "lt90", "fail")}
-    assert chosen == {"all": scenes, "lt90": scenes[1:], "fail": scenes[2:]}
+    model, cache = idle_checkpoint().model, cached(scenes, tmp_path)
+    chosen = {name: select_scenarios(cache, model, name, tmp_path).paths for name in ("all", "lt90", "fail")}
+    assert chosen == {"all": cache.paths, "lt90": cache.paths[1:], "fail": cache.paths[2:]}
 
 
 def test_a_small_run_learns_to_slow_to_the_limit(tmp_path):
     """The start holds 10 m/s where 8 is allowed, and the reward for slowing is known to be the larger."""
-    scenes, start = [episode(road_map=street(limit=8), steps=60)], idle_checkpoint()
+    scenes, start = cached([episode(road_map=street(limit=8), steps=60)], tmp_path), idle_checkpoint()
     recipe = SMALL.model_copy(
         update={"iterations": 8, "environments": 8, "grpo_learning_rate": 3e-3, "reward_steps": 40}
     )

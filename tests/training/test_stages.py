@@ -4,46 +4,61 @@ import pytest
 import torch
 
 from nuplan_mdiff_planner.evaluation import evaluate
-from nuplan_mdiff_planner.model.checkpoint import load_checkpoint
+from nuplan_mdiff_planner.model.checkpoint import load_checkpoint, new_model
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
 from nuplan_mdiff_planner.training.cli import main
+from nuplan_mdiff_planner.training.cluster import Cluster
+from nuplan_mdiff_planner.training.commands import FullRecipe
 from nuplan_mdiff_planner.training.grpo import GrpoRecipe, tune_style
 from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
+from nuplan_mdiff_planner.training.logged_driver import logged_states, rejoin
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.trainer import fine_tune
-from nuplan_mdiff_planner.training.run_folder import RunFolder
+from nuplan_mdiff_planner.training.run_folder import RunFolder, read_tensors
 from nuplan_mdiff_planner.training.style_reward import StyleReward, read_style
 from nuplan_mdiff_planner.training.teacher import teach
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
-from simulator_accel import METRIC
-from tests.scenes import TINY, first_reading, idle_checkpoint
+from nuplan_mdiff_planner.yaml_files import bundled_or_own, read_yaml
+from simulator_accel import METRIC, Scenarios, Simulation
+from tests.scenes import TINY, TINY_WAYPOINTS, cached, cruising_checkpoint, first_reading, idle_checkpoint
 from tests.synthetic import Actor, episode
 
 SCENES = [episode(speed=4, steps=30), episode([Actor(40, 0, 6), Actor(10, -3.5, 9)], steps=30)]
 IMITATE = ImitationRecipe(
     architecture=TINY,
     rounds=2,
-    states_per_round=1,
-    first_round_states=1,
+    states_per_round=8,
+    first_round_states=8,
     updates_per_round=3,
     batch_size=16,
     bfloat16=False,
 )
-RFT = RftRecipe(selection="all", iterations=2, environments=4, steps=4, reward_steps=10)
-GRPO = GrpoRecipe(iterations=2, environments=4, groups=2)
+RFT = RftRecipe(selection="all", iterations=2, window_iterations=1, environments=4, steps=4, reward_steps=10)
+GRPO = GrpoRecipe(iterations=2, window_iterations=1, environments=4, groups=2)
 EAGER = StyleReward(name="eager", terms={"speed": 1.0})
 STAGES = {
-    "imitate": lambda folder: imitate(TrainingSet(SCENES), SCENES, IMITATE, folder),
-    "rft": lambda folder: fine_tune(idle_checkpoint(), SCENES, SCENES, RFT, folder),
-    "grpo": lambda folder: tune_style(idle_checkpoint(), TrainingSet(SCENES), EAGER, GRPO, folder),
+    "imitate": lambda cache, folder: imitate(cache, cache, IMITATE, folder),
+    "rft": lambda cache, folder: fine_tune(idle_checkpoint(), cache, cache, RFT, folder),
+    "grpo": lambda cache, folder: tune_style(idle_checkpoint(), cache, EAGER, GRPO, folder),
 }
+STARTS = {"compact": idle_checkpoint, "waypoints": lambda: cruising_checkpoint(4.0)}
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return cached(SCENES, tmp_path_factory.mktemp("cache"))
+
+
+def saved_state(folder):
+    return read_tensors(folder / "state.safetensors")
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_an_interrupted_run_resumes_to_the_same_weights(stage, tmp_path, monkeypatch):
-    unbroken, save = STAGES[stage](tmp_path / "unbroken"), RunFolder.save
+def test_an_interrupted_run_resumes_to_the_same_state(stage, cache, tmp_path, monkeypatch):
+    STAGES[stage](cache, tmp_path / "unbroken")
+    save = RunFolder.save
 
     def interrupt_second_save(run, done, *arguments):
         if done == 2:
@@ -52,29 +67,28 @@ def test_an_interrupted_run_resumes_to_the_same_weights(stage, tmp_path, monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "save", interrupt_second_save)
-        STAGES[stage](tmp_path / "broken")
-    torch.testing.assert_close(
-        STAGES[stage](tmp_path / "broken").model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0
-    )
+        STAGES[stage](cache, tmp_path / "broken")
+    STAGES[stage](cache, tmp_path / "broken")
+    torch.testing.assert_close(saved_state(tmp_path / "broken"), saved_state(tmp_path / "unbroken"), rtol=0, atol=0)
 
 
-def test_a_folder_refuses_another_recipe(tmp_path):
-    STAGES["grpo"](tmp_path)
+def test_a_folder_refuses_another_recipe(cache, tmp_path):
+    STAGES["grpo"](cache, tmp_path)
     with pytest.raises(ValueError, match="another recipe"):
-        tune_style(idle_checkpoint(), TrainingSet(SCENES), EAGER, GRPO.model_copy(update={"seed": 1}), tmp_path)
+        tune_style(idle_checkpoint(), cache, EAGER, GRPO.model_copy(update={"seed": 1}), tmp_path)
 
 
-def test_imitation_approaches_the_teacher_with_tied_heads(tmp_path):
-    recipe = IMITATE.model_copy(
-        update={
-            "rounds": 1,
-            "first_round_states": 300,
-            "updates_per_round": 200,
-            "learning_rate": 1e-2,
-            "ema_decay": 0.8,
-        }
-    )
-    model, reading = imitate(TrainingSet(SCENES), SCENES, recipe, tmp_path).model, first_reading(SCENES)
+def test_a_window_reads_no_more_than_its_size_and_windows_cover_the_cache(tmp_path):
+    many = cached([episode(steps=1)] * 33, tmp_path)
+    windows = [TrainingSet.draw(many, 12, torch.Generator().manual_seed(seed)).scenarios.episodes for seed in range(12)]
+    assert {len(window) for window in windows} == {12}
+    assert len({scene.token for window in windows for scene in window}) == 33
+
+
+def test_imitation_approaches_the_teacher_with_tied_heads(cache, tmp_path):
+    changes = {"rounds": 1, "first_round_states": 300, "updates_per_round": 200, "learning_rate": 1e-2}
+    model = imitate(cache, cache, IMITATE.model_copy(update={**changes, "ema_decay": 0.8}), tmp_path).model
+    reading = first_reading(SCENES)
     taught = reading.expand(teach(reading)[:, None])[:, 0]
     learned, idle = (
         (unchecked(network)(reading).plan - taught)[:, :50, :2].norm(dim=-1).mean()
@@ -85,16 +99,64 @@ def test_imitation_approaches_the_teacher_with_tied_heads(tmp_path):
         torch.testing.assert_close(model.heads[strategy].state_dict(), model.heads["base"].state_dict(), rtol=0, atol=0)
 
 
-def test_a_new_head_learns_its_style_and_nothing_else_changes(tmp_path):
-    start = idle_checkpoint()
-    recipe = GRPO.model_copy(update={"iterations": 10, "learning_rate": 3e-3})
-    tuned = tune_style(start, TrainingSet(SCENES[:1]), EAGER, recipe, tmp_path).model
+@pytest.mark.parametrize("architecture", [TINY, TINY_WAYPOINTS], ids=STARTS)
+def test_imitation_learns_the_logged_driver_and_not_the_teacher(architecture, tmp_path):
+    """The log holds 4 m/s a metre left of the lane's centre, where the teacher would centre and speed up."""
+    scene = episode([Actor(30, -3.5, 5)], speed=4, start=(0, 1, 0), steps=85)
+    changes = {"rounds": 1, "updates_per_round": 120, "learning_rate": 1e-2, "ema_decay": 0.8, "batch_size": 4}
+    recipe = IMITATE.model_copy(update={**changes, "labels": "log", "architecture": architecture, "jolt_rate": 0})
+    logs = cached([scene], tmp_path)
+    plan = unchecked(imitate(logs, logs, recipe, tmp_path).model)(first_reading([scene])).plan[0]
+    assert plan[50, :2].tolist() == pytest.approx([20, 1], abs=0.6)
+
+
+def test_logs_too_short_to_learn_from_are_refused(cache, tmp_path):
+    with pytest.raises(ValueError, match="at least 8 s"):
+        imitate(cache, cache, IMITATE.model_copy(update={"labels": "log"}), tmp_path)
+
+
+def test_a_jolted_ego_rejoins_its_log_smoothly():
+    states = logged_states(Simulation(Scenarios([episode(start=(0, 0, 2.0))])))
+    ego = states[:, 0] + torch.tensor([0.5, -0.4, 0.1, 1.0, *[0] * 6])
+    plan = rejoin(ego, states)[0]
+    torch.testing.assert_close(plan[0], ego[0, :3])
+    torch.testing.assert_close(plan[20:], states[0, 20:, :3])
+    steps = plan[:, :2].diff(dim=0)
+    torch.testing.assert_close(steps[:, 1].atan2(steps[:, 0]), (plan[1:, 2] + plan[:-1, 2]) / 2, rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize(("backbone", "rate"), [("compact", 3e-3), ("waypoints", 5e-2)])
+def test_a_new_head_learns_its_style_and_nothing_else_changes(backbone, rate, cache, tmp_path):
+    start, slow = STARTS[backbone](), cache.select([0])
+    recipe = GRPO.model_copy(update={"iterations": 10, "window_iterations": 10, "learning_rate": rate})
+    tuned = tune_style(start, slow, EAGER, recipe, tmp_path).model
     assert all(torch.equal(tensor, tuned.state_dict()[name]) for name, tensor in start.model.state_dict().items())
     styles = [Style(strategy="eager", intensity=intensity) for intensity in (0, 0.5, 1)]
     base, half, full = (
-        evaluate(SCENES[:1], unchecked(tuned, style), "replay").metrics[0, METRIC.mean_speed] for style in styles
+        evaluate(slow, unchecked(tuned, style), "replay").metrics[0, METRIC.mean_speed] for style in styles
     )
     assert base + 0.1 < half < full - 0.1
+
+
+@pytest.mark.parametrize("backbone", STARTS)
+def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, tmp_path):
+    paper = FullRecipe.model_validate(read_yaml(bundled_or_own("recipes", "paper")))
+    assert sum(parameter.numel() for parameter in new_model(paper.imitate.architecture, ["base"]).parameters()) > 6e6
+    start, logs = STARTS[backbone](), cached([episode([Actor(30, 0, 9)], steps=80)], tmp_path)
+    small = {"rounds": 1, "updates_per_round": 2, "first_round_states": 8, "batch_size": 4}
+    small |= {"iterations": 1, "environments": 2, "steps": 2, "selection": "all"}
+    recipes = {
+        name: recipe.model_copy(update={key: value for key, value in small.items() if key in dict(recipe)})
+        for name, recipe in (("imitate", paper.imitate), ("rft", paper.rft), ("grpo", paper.grpo))
+    }
+    imitate(logs, logs, recipes["imitate"], tmp_path / "imitate", start)
+    fine_tune(start, logs, logs, recipes["rft"], tmp_path / "rft")
+    tune_style(start, logs, EAGER, recipes["grpo"], tmp_path / "grpo")
+    for name, recipe in recipes.items():
+        state = saved_state(tmp_path / name)
+        assert recipe.bfloat16
+        assert all(tensor.isfinite().all() for tensor in state.values())
+        assert any(tensor.any() for key, tensor in state.items() if key.endswith(("exp_avg", "momentum_buffer")))
 
 
 def test_the_mirror_image_of_a_scene_has_the_features_of_the_mirrored_scene():
@@ -143,9 +205,9 @@ def test_all_builds_a_checkpoint_from_nothing_and_never_overwrites_it(tmp_path, 
     assert "exists already" in capsys.readouterr().err
 
 
-def test_every_stage_trains_on_a_gpu(gpu, tmp_path):
-    data = TrainingSet(SCENES, gpu)
-    checkpoint = imitate(data, SCENES, IMITATE, tmp_path / "imitate")
-    checkpoint = fine_tune(checkpoint, SCENES, SCENES, RFT, tmp_path / "rft", "cuda")
-    model = tune_style(checkpoint, data, EAGER, GRPO, tmp_path / "grpo").model
+@pytest.mark.parametrize("backbone", STARTS)
+def test_every_stage_trains_on_a_gpu(backbone, gpu, cache, tmp_path):
+    checkpoint = imitate(cache, cache, IMITATE, tmp_path / "imitate", STARTS[backbone](), Cluster(gpu))
+    checkpoint = fine_tune(checkpoint, cache, cache, RFT, tmp_path / "rft", Cluster(gpu))
+    model = tune_style(checkpoint, cache, EAGER, GRPO, tmp_path / "grpo", Cluster(gpu)).model
     assert all(parameter.is_cuda and parameter.isfinite().all() for parameter in model.parameters())

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nuplan_mdiff_planner.model.compact import CompactBackbone, Context
+from nuplan_mdiff_planner.model.backbone import Backbone, Context
 from nuplan_mdiff_planner.model.guidance import guide
 from nuplan_mdiff_planner.model.samplers import Transition, ddim_transition
-from nuplan_mdiff_planner.model.schedule import sampling_times
+from nuplan_mdiff_planner.model.schedule import even_times
+from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION
 
+from ..cluster import Figures
 from ..groups import gaussian_kl, gaussian_log_density
 from .recipe import RftRecipe
 
@@ -26,21 +28,19 @@ class Chain(NamedTuple):
 
 
 def denoising_steps(recipe: RftRecipe) -> list[tuple[float, Transition]]:
-    times = sampling_times(recipe.denoising_steps)
+    times = even_times(recipe.denoising_steps)
     steps = [(t, ddim_transition(t, t_next, eta=1.0)) for t, t_next in zip(times, [*times[1:], 0.0])]
     return [(t, step._replace(deviation=max(step.deviation, recipe.least_deviation))) for t, step in steps]
 
 
-def draw_noise(
-    model: CompactBackbone, rows: int, candidates: int, recipe: RftRecipe, generator: torch.Generator
-) -> Tensor:
+def draw_noise(model: Backbone, rows: int, candidates: int, recipe: RftRecipe, generator: torch.Generator) -> Tensor:
     shape = rows, recipe.denoising_steps + 1, model.neighbours + candidates, *model.trajectory_shape
     return torch.randn(shape, generator=generator, device=generator.device)
 
 
 @torch.no_grad()
 def run_chain(
-    model: CompactBackbone,
+    model: Backbone,
     context: Context,
     noise: Tensor,
     recipe: RftRecipe,
@@ -48,16 +48,16 @@ def run_chain(
     shifts: Tensor | None = None,
 ) -> Chain:
     """With `shifts` [B, K, 2], each step's prediction is guided to that distance from the reference chain's."""
-    shared, axes = model.neighbours, model.guidance_axes()
+    shared, steps = model.neighbours, denoising_steps(recipe)
     samples, predictions = [model.pin(context, noise[:, 0])], []
-    for i, (t, step) in enumerate(denoising_steps(recipe)):
-        clean = model.denoise(context, samples[-1], t)
+    for i, (t, step) in enumerate(steps):
+        clean, kick = model.denoise(context, samples[-1], t), step.deviation * noise[:, i + 1]
         if reference is not None and shifts is not None:
-            clean[:, shared:] = guide(clean[:, shared:], reference.predictions[:, i, shared:], axes, shifts)
+            clean[:, shared:] = guide(clean[:, shared:], model.guidance(reference.predictions[:, i, shared:], shifts))
+        if i == len(steps) - 1:  # this noise is driven, so it must leave the plan smooth
+            kick[:, shared:] = model.displacement(clean[:, shared:], kick[:, shared:, 1 : 1 + KNOTS, : len(MOTION)])
         predictions.append(clean)
-        samples.append(
-            model.pin(context, step.keep * samples[-1] + step.gain * clean + step.deviation * noise[:, i + 1])
-        )
+        samples.append(model.pin(context, step.keep * samples[-1] + step.gain * clean + kick))
     return Chain(torch.stack(samples, 1), torch.stack(predictions, 1))
 
 
@@ -69,7 +69,7 @@ class Groups(NamedTuple):
     advantages: Tensor  # [N, K]
 
 
-def grpo_loss(model: CompactBackbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Tensor]:
+def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Figures]:
     """The loss, and the KL divergence from the reference for a whole chain.
 
     Each guided step is scored under the Gaussian of the unguided DiT, which is what will drive, with the prediction
@@ -89,4 +89,4 @@ def grpo_loss(model: CompactBackbone, groups: Groups, recipe: RftRecipe) -> tupl
         gain = gain + recipe.denoising_discount ** (len(steps) - 1 - i) * (groups.advantages * log_density).mean()
         cloned = groups.reference.predictions[:, i, shared, 1:]
         divergence = divergence + gaussian_kl(step.gain * on_reference, step.gain * cloned, deviation).mean()
-    return (recipe.cloning_weight * divergence - gain) / len(steps), divergence.detach()
+    return (recipe.cloning_weight * divergence - gain) / len(steps), {"grpo/kl": divergence.item()}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Beta
 from torch.nn import functional
 
-from nuplan_mdiff_planner.model.compact import CompactBackbone, Context
+from nuplan_mdiff_planner.model.backbone import Backbone, Context
 from nuplan_mdiff_planner.model.layers import Mixer, Mlp, attend, normalise, split_heads
 
 from ..groups import clipped_gain
@@ -19,7 +19,7 @@ from .recipe import RftRecipe
 class ExplorationPolicy(nn.Module):
     """The reference plan becomes one token, which attends to the frozen encoder's scene."""
 
-    def __init__(self, model: CompactBackbone) -> None:
+    def __init__(self, model: Backbone) -> None:
         super().__init__()
         width, self.heads = model.architecture.width, model.architecture.attention_heads
         self.plan = Mixer(model.trajectory_shape[0], model.trajectory_shape[1], 16, width)
@@ -34,7 +34,7 @@ class ExplorationPolicy(nn.Module):
         x = (self.plan(reference) + context.tokens[:, 0])[:, None]
         (query,), (key, value) = (
             split_heads(self.query(normalise(x)), 1, self.heads),
-            split_heads(context.scene, 2, self.heads),
+            split_heads(context.scene[..., : 2 * x.shape[-1]], 2, self.heads),
         )
         x = normalise(x + self.out(attend(query, key, value, context.bias[:, None, None])))[:, 0]
         # Concentrations above 1 keep the density finite at both ends.

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from ..groups import ClosedLoopRecipe
 
 
-class RftRecipe(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class RftRecipe(ClosedLoopRecipe):
     selection: Literal["all", "lt90", "fail"] = "lt90"  # by the starting model's unchecked score
     iterations: int = Field(default=70, ge=1)
-    environments: int = Field(default=128, ge=1)
     steps: int = Field(default=16, ge=1)  # of each environment in an iteration
-    reactive_share: float = Field(default=0.5, ge=0, le=1)
     validate_every: int = Field(default=70, ge=1)
-    seed: int = Field(default=0, ge=0)
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
     lateral_range: float = Field(default=0.5, ge=0)  # m

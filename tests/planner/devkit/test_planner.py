@@ -35,19 +35,10 @@ def scenario(devkit, generated_root):
     return open_scenario(dataset.tagged_scenarios()[0], dataset.maps_root)
 
 
-def inputs(scenario, step=0, frames=21, interval=0.1):
-    """The devkit's initialisation and input at a logged step, with that much history."""
-    from nuplan.planning.simulation.history.simulation_history_buffer import SimulationHistoryBuffer
-    from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
-    from nuplan.planning.simulation.simulation_time_controller.simulation_iteration import SimulationIteration
+def inputs(*arguments):
+    from benchmarks.devkit_loop import logged_inputs
 
-    past = {"iteration": step, "time_horizon": frames * interval, "num_samples": frames}
-    egos = [*scenario.get_ego_past_trajectory(**past), scenario.get_ego_state_at_iteration(step)]
-    boxes = [*scenario.get_past_tracked_objects(**past), scenario.get_tracked_objects_at_iteration(step)]
-    history = SimulationHistoryBuffer.initialize_from_list(len(egos), egos, boxes, interval)
-    lights = list(scenario.get_traffic_light_status_at_iteration(step))
-    start = PlannerInitialization(scenario.get_route_roadblock_ids(), scenario.get_mission_goal(), scenario.map_api)
-    return start, PlannerInput(SimulationIteration(egos[-1].time_point, step), history, lights)
+    return logged_inputs(*arguments)
 
 
 def poses(trajectory):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from nuplan_mdiff_planner.model.samplers import SAMPLERS, ddim, ddim_transition, dpm_solver
-from nuplan_mdiff_planner.model.schedule import add_noise, sampling_times, scales
+from nuplan_mdiff_planner.model.schedule import add_noise, even_times, scales
 
 MEAN, DEVIATION = 1.5, 0.7
 
@@ -21,7 +21,7 @@ def spread(t):
 
 def error(sampler, steps):
     """For Gaussian data the probability flow is known: it keeps each point's z-score."""
-    x, times = torch.linspace(-2, 2, 9, dtype=torch.float64), sampling_times(steps)
+    x, times = torch.linspace(-2, 2, 9, dtype=torch.float64), even_times(steps)
     exact = scales(times[-1])[0] * MEAN + spread(times[-1]) * (x - scales(1)[0] * MEAN) / spread(1)
     return (sampler(gaussian_denoiser, x, times, lambda x: x) - gaussian_denoiser(exact, times[-1])).abs().max().item()
 
@@ -44,7 +44,7 @@ def test_the_network_always_sees_the_pinned_state(name, steps):
     def pin(x):
         return torch.cat([torch.tensor([7.0]), x[1:]])
 
-    result = SAMPLERS[name](denoise, torch.tensor([0.3, -1.0, 0.5]), sampling_times(steps), pin)
+    result = SAMPLERS[name](denoise, torch.tensor([0.3, -1.0, 0.5]), even_times(steps), pin)
     assert seen == [7.0] * steps
     assert result.tolist() == pytest.approx([7, 2, 2])
 

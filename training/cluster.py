@@ -1,0 +1,101 @@
+"""The processes that train together under `torchrun`, or this one alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from simulator_accel.launch import resolve_device
+
+Figures = Mapping[str, float]
+Loss = Callable[[], tuple[Tensor, Figures]]
+
+_PATIENCE = timedelta(hours=2)  # processes collect samples and validate at their own pace
+
+
+class Cluster(NamedTuple):
+    device: torch.device = torch.device("cpu")
+    rank: int = 0
+    size: int = 1
+
+    def share(self, count: int) -> range:
+        """This process's part of that many things."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every process's value. It also waits for them all."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+
+ALONE = Cluster()
+
+
+@contextmanager
+def join_cluster(device_name: str) -> Iterator[Cluster]:
+    """Under `torchrun`, `cuda` means the GPU of this process's local rank."""
+    if not distributed.is_torchelastic_launched():
+        yield Cluster(resolve_device(device_name))
+        return
+    device = resolve_device(f"cuda:{os.environ['LOCAL_RANK']}" if device_name == "cuda" else device_name)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    try:
+        yield Cluster(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
+
+
+def mean_figures(reports: Sequence[Figures]) -> dict[str, float]:
+    names = dict.fromkeys(name for report in reports for name in report)
+    return {name: float(np.mean([report[name] for report in reports if name in report])) for name in names}
+
+
+def mixed_precision(device: torch.device, enabled: bool) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+class _Caller(nn.Module):
+    """DDP averages the gradients of whatever runs in a module's `forward`."""
+
+    def __init__(self, trained: nn.Module) -> None:
+        super().__init__()
+        self.trained = trained
+
+    def forward(self, loss: Loss) -> tuple[Tensor, Figures]:
+        return loss()
+
+
+class Gradients:
+    """Of the mean loss over every shard of every process."""
+
+    def __init__(self, trained: nn.Module, cluster: Cluster, bfloat16: bool = False) -> None:
+        self._device, self._bfloat16 = cluster.device, bfloat16
+        self._module: nn.Module = _Caller(trained)
+        self._locally: Callable[[], Any] = nullcontext
+        if cluster.size > 1:
+            self._module = parallel = DistributedDataParallel(self._module, broadcast_buffers=False)
+            self._locally = parallel.no_sync
+
+    def compute(self, losses: Sequence[Loss]) -> Figures:
+        """Takes one loss for each of this process's shards, and leaves the result in the parameters' `grad`."""
+        self._module.zero_grad()
+        reports = []
+        for number, loss in enumerate(losses, 1):
+            with self._locally() if number < len(losses) else nullcontext():
+                with mixed_precision(self._device, self._bfloat16):
+                    value, figures = self._module(loss)
+                (value / len(losses)).backward()
+            reports.append(figures)
+        return mean_figures(reports)

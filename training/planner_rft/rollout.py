@@ -1,0 +1,148 @@
+"""One shard's closed-loop drives, which give PPO its experience and GRPO its groups."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from nuplan_mdiff_planner.model.backbone import Backbone, Context
+from nuplan_mdiff_planner.scene.reading import Reading
+from simulator_accel import EGO
+
+from ..cluster import Figures, mean_figures, mixed_precision
+from ..groups import group_advantages
+from ..training_set import TrainingSet
+from ..validation import unchecked
+from .chains import Chain, Groups, draw_noise, run_chain
+from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages
+from .recipe import RftRecipe
+from .rewards import REWARDS, check_costs, diversity
+
+_LEAST_GUIDED_SPEED = 3.0  # m/s; a share of a standing car's speed would explore nothing
+
+
+class Networks(NamedTuple):
+    reference: Backbone
+    tuned: Backbone
+    explorer: ExplorationPolicy
+
+
+class Batch(NamedTuple):
+    experience: Experience
+    advantages: Tensor  # PPO's
+    groups: Groups
+    figures: Figures
+
+
+class _Action(NamedTuple):
+    """Guided plans for each row. The experience is that of the first."""
+
+    experience: Experience
+    reference: Chain
+    anchor: Chain
+    guided: Chain
+
+
+def _concatenate(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], Tensor):
+        return torch.cat(list(parts))
+    return parts[0]._make(_concatenate(fields) for fields in zip(*parts))
+
+
+class Rollout:
+    def __init__(
+        self, networks: Networks, data: TrainingSet, recipe: RftRecipe, rows: int, generator: torch.Generator
+    ) -> None:
+        self.networks, self.data, self.recipe, self.generator = networks, data, recipe, generator
+        self.env = data.environment(rows, recipe.reactive_share, generator)
+        data.spread_out(self.env, unchecked(networks.tuned))
+        self.engine_seconds = 0.0
+
+    @contextmanager
+    def _engine_time(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.engine_seconds += time.perf_counter() - began
+
+    def _consult_reference(self, reading: Reading) -> tuple[Context, Chain]:
+        reference = self.networks.reference
+        with self._engine_time():
+            features = reference.features(reading)
+        with mixed_precision(reading.device, self.recipe.bfloat16):
+            context, noise = (
+                reference.encode(features),
+                draw_noise(reference, len(reading), 1, self.recipe, self.generator),
+            )
+            return Context(*(part.float() for part in context)), run_chain(reference, context, noise, self.recipe)
+
+    def _value(self, reading: Reading) -> Tensor:
+        context, reference = self._consult_reference(reading)
+        return self.networks.explorer(context, reference.predictions[:, -1, -1])[1]
+
+    def _act(self, reading: Reading, count: int) -> _Action:
+        recipe, model, generator = self.recipe, self.networks.tuned, self.generator
+        context, reference = self._consult_reference(reading)
+        planned = reference.predictions[:, -1, -1]
+        distribution, value = self.networks.explorer(context, planned)
+        actions = draw_beta(distribution, count, generator)
+        if recipe.exploration == "uniform":
+            actions = torch.rand(actions.shape, generator=generator, device=generator.device).clamp(1e-4, 1 - 1e-4)
+        ranges = actions.new_tensor([recipe.lateral_range, recipe.longitudinal_range]).repeat(len(reading), 1)
+        ranges[:, 1] *= reading.seen.ego[:, EGO.speed].clamp(min=_LEAST_GUIDED_SPEED)
+        shifts = None if recipe.exploration == "none" else (2 * actions - 1) * ranges[:, None]
+        noise = draw_noise(model, len(reading), count, recipe, generator)
+        with mixed_precision(reading.device, recipe.bfloat16):
+            # Around the reference's plan instead, the rewards would never show what the updates have done.
+            anchor = run_chain(model, context, noise[:, :, : model.neighbours + 1], recipe)
+            guided = run_chain(model, context, noise, recipe, anchor, shifts)
+        experience = Experience(context, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
+        return _Action(experience, reference, anchor, guided)
+
+    def _score_group(self, reading: Reading, action: _Action, plans: Tensor) -> tuple[Groups, Figures]:
+        recipe = self.recipe
+        with self._engine_time():
+            shaped = rewards = REWARDS[recipe.reward](self.env.score_candidates(plans, recipe.reward_steps))
+            if recipe.shaping_weight:
+                shaped = rewards - recipe.shaping_weight * check_costs(reading, plans)
+        advantages = group_advantages(shaped, recipe.advantage_floor)
+        figures = {
+            "grpo/reward": rewards.mean().item(),
+            "grpo/reward_deviation": rewards.std(1).mean().item(),
+            "grpo/diversity": diversity(plans[:4, :, : recipe.reward_steps + 1]),
+        }
+        context = action.experience.context
+        return Groups(context, action.guided.samples, action.anchor.samples, action.reference, advantages), figures
+
+    @torch.no_grad()
+    def collect(self) -> Batch:
+        recipe, steps, scored = self.recipe, [], []
+        self.engine_seconds = 0.0
+        for step in range(recipe.steps):
+            grouped = step % recipe.group_every == 0
+            with self._engine_time():
+                reading = self.data.read(self.env.simulation)
+            action = self._act(reading, recipe.group_size if grouped else 1)
+            with self._engine_time():
+                plans = self.networks.tuned.plans(reading, action.guided.result)
+            if grouped:
+                scored.append(self._score_group(reading, action, plans))
+            with self._engine_time():  # candidates are drawn alike, so the first is a random one
+                _, reward, terminated, truncated, info = self.env.step(plans[:, 0])
+            last_value = torch.zeros_like(reward)
+            if recipe.exploration == "learned" and truncated.any():
+                final = Reading(self.data.briefing, info["final_obs"], info["final_episodes"])
+                last_value[info["final_rows"]] = self._value(final)
+            steps.append((action.experience, reward, terminated | truncated, last_value * truncated))
+        experiences, *columns = zip(*steps)
+        rewards, ended, last_values = map(torch.stack, columns)
+        values = torch.stack([*(seen.value for seen in experiences), self._value(self.data.read(self.env.simulation))])
+        next_values = torch.where(ended, last_values, values[1:])
+        advantages = generalised_advantages(rewards, values[:-1], next_values, ended, recipe)
+        groups, reports = zip(*scored)
+        figures = {**mean_figures(reports), "ppo/reward": rewards.mean().item()}
+        return Batch(_concatenate(experiences), advantages.flatten(), _concatenate(groups), figures)
