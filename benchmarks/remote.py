@@ -74,10 +74,8 @@ def drive(key: ScenarioKey, maps_root: Path, traffic: str, port: int) -> dict[st
     from benchmarks.devkit_loop import open_scenario, simulate
 
     planner, result = remote_planner(port), {"log_name": key.log.stem, "token": key.token, "score": 0.0, "error": None}
-    # This process's own full collections would be timed as part of a step.
-    gc.unfreeze()
     gc.collect()
-    gc.freeze()
+    gc.disable()  # or this process's own collections would be timed as part of a step
     try:
         outcome = simulate(open_scenario(key, maps_root), traffic, planner)
     except grpc.RpcError as error:
@@ -87,6 +85,8 @@ def drive(key: ScenarioKey, maps_root: Path, traffic: str, port: int) -> dict[st
     else:
         metrics = dict(zip(NUPLAN_METRICS, outcome.metrics.tolist()))
         result |= {"score": _score(metrics), "metrics": metrics}
+    finally:
+        gc.enable()
     return {**result, "step_seconds": planner.generate_planner_report().compute_trajectory_runtimes}
 
 
