@@ -1,7 +1,9 @@
-"""Reads the YAML files that users write: scenario filters, recipes and style rewards."""
+"""Reads the YAML files that users write: scenario filters, recipes, style rewards and timed prompts."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,21 +15,95 @@ from .errors import describe
 
 Model = TypeVar("Model", bound=BaseModel)
 
-MAX_BYTES = 20_000_000  # a filter with a million tokens
+MAX_BYTES = 20_000_000  # a filter with about 900,000 tokens
+_MAX_DEPTH = 20
+_MAX_REPEATED = 1_000_000  # characters and items that aliases may add
+_TOO_DEEP = f"the YAML is nested more than {_MAX_DEPTH} levels deep"
+_NULLS = ("", "~", "null", "Null", "NULL")
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves scalars as typed, so that a token such as 0123456789012345 survives and the model decides each type."""
+class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
+    """libyaml's fast parser under PyYAML's composer: on deep nesting, the C one can overflow the stack."""
 
-    def construct_scalar(self, node: Any) -> Any:
-        return None if node.style is None and node.value in ("", "~", "null", "Null", "NULL") else node.value
+    def __init__(self, content: bytes) -> None:
+        yaml.CBaseLoader.__init__(self, content)
+        yaml.composer.Composer.__init__(self)
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            keys = [key.value for key, _ in node.value]
-            raise yaml.YAMLError(f"the key {max(keys, key=keys.count)!r} is given twice")
-        return mapping
+
+@contextmanager
+def reading(path: Path, max_bytes: int) -> Iterator[bytes]:
+    """Gives the file's content. A complaint about it in the block becomes one line that names the file."""
+    with path.open("rb") as file:
+        content = file.read(max_bytes + 1)
+    try:
+        if len(content) > max_bytes:
+            raise ValueError(f"the file is larger than {max_bytes:,} bytes")
+        yield content
+    except (UnicodeDecodeError, yaml.reader.ReaderError):
+        raise ValueError(f"{path}: the file is not UTF-8 text, or holds control characters; save it as UTF-8") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {describe(error)}") from None
+
+
+def compose(content: bytes) -> yaml.Node:
+    """The document's tree, which is safe to walk. Its scalars are the text that was typed."""
+    try:
+        root = yaml.compose(content, _Loader)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(_syntax_error(error)) from None
+    if root is None:
+        raise ValueError("the file is empty, or holds only comments")
+    level, room = [root], len(content) + _MAX_REPEATED
+    for _ in range(_MAX_DEPTH):
+        room -= sum(len(node.value) for node in level)
+        if room < 0:
+            raise ValueError(f"aliases repeat more than {_MAX_REPEATED:,} characters")
+        items = [item for node in level if isinstance(node, yaml.SequenceNode) for item in node.value]
+        pairs = [pair for node in level if isinstance(node, yaml.MappingNode) for pair in node.value]
+        level = items + [node for pair in pairs for node in pair]
+    if level:
+        raise ValueError(_TOO_DEEP)
+    return root
+
+
+def _syntax_error(error: yaml.MarkedYAMLError) -> str:
+    parts = ((error.context, error.context_mark), (error.problem, error.problem_mark))
+    message = ": ".join(f"{text} (line {mark.line + 1})" if mark else text for text, mark in parts if text)
+    return message.replace("cannot start any token", "cannot start any token, such as a tab, @, % or `")
+
+
+def error_at(node: yaml.Node, problem: str) -> ValueError:
+    return ValueError(f"line {node.start_mark.line + 1}: {problem}")
+
+
+def fields(mapping: yaml.Node) -> dict[str, yaml.Node]:
+    """A mapping's values by key, with those that it merges in by `<<`."""
+    if not isinstance(mapping, yaml.MappingNode):
+        raise error_at(mapping, "expected lines of the form `key: value`")
+    own: dict[str, yaml.Node] = {}
+    for key, value in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise error_at(key, "a key must be plain text")
+        if key.value in own:
+            raise error_at(key, f"the key {key.value!r} is given twice")
+        own[key.value] = value
+    merged = own.pop("<<", None)
+    if merged is not None:
+        for source in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+            for name, value in fields(source).items():
+                own.setdefault(name, value)
+    return own
+
+
+def _value(node: yaml.Node) -> Any:
+    """Scalars stay text, so that a token such as 0123456789012345 survives and the model decides each type."""
+    if isinstance(node, yaml.ScalarNode):
+        return None if not node.style and node.value in _NULLS else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item) for item in node.value]
+    return {key: _value(value) for key, value in fields(node).items()}
 
 
 def bundled_or_own(group: str, name_or_file: str) -> Path:
@@ -40,15 +116,8 @@ def bundled_or_own(group: str, name_or_file: str) -> Path:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_BYTES} bytes")
-    try:
-        content = yaml.load(path.read_bytes(), _TextLoader)
-    except yaml.YAMLError as error:
-        raise ValueError(f"{path}: {describe(error)}") from None
-    if not isinstance(content, dict):
-        raise ValueError(f"{path}: expected lines of the form `key: value`")
-    return content
+    with reading(path, MAX_BYTES) as content:
+        return {key: _value(value) for key, value in fields(compose(content)).items()}
 
 
 def validated(model: type[Model], content: dict[str, Any], source: object) -> Model:

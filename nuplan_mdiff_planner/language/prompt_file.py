@@ -1,15 +1,20 @@
 """Reads a prompt file: one prompt as plain text, or a timed list in YAML."""
 
+import json
 import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from ..yaml_files import compose, error_at, fields, reading
 from .interpreter import check_prompt
 
 MAX_FILE_BYTES = 1_000_000
 TIMED_SUFFIXES = (".yaml", ".yml", ".json")
+# JSON writers escape an emoji as two halves, which YAML does not join.
+_SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 
 class TimedPrompt(NamedTuple):
@@ -18,51 +23,38 @@ class TimedPrompt(NamedTuple):
 
 
 def read_prompt_file(path: Path) -> list[TimedPrompt]:
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    try:
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"the file is larger than {MAX_FILE_BYTES} bytes")
-        text = content.decode("utf-8-sig")
-        if not text.strip():
+    with reading(path, MAX_FILE_BYTES) as content:
+        suffix = path.suffix.lower()
+        if suffix == ".json":
+            content = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"%b"' % pair[0]).encode(), content)
+        if suffix in TIMED_SUFFIXES:
+            return _timed_list(compose(content))
+        text = "\n".join(content.decode("utf-8-sig").strip().splitlines())
+        if not text:
             raise ValueError("the file is empty")
-        if path.suffix.lower() in TIMED_SUFFIXES:
-            return _timed_list(text)
-        check_prompt(text.strip())
-        return [TimedPrompt(0.0, text.strip())]
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
-    except RecursionError:
-        raise ValueError(f"{path}: the YAML is nested too deeply") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from None
+        check_prompt(text)
+        return [TimedPrompt(0.0, text)]
 
 
-def _timed_list(text: str) -> list[TimedPrompt]:
-    # Nodes keep `no` and `1:30` as the text that was typed, and show line numbers and repeated keys.
-    root = yaml.compose(text, Loader=yaml.BaseLoader)
+def _timed_list(root: yaml.Node) -> list[TimedPrompt]:
     if not isinstance(root, yaml.SequenceNode):
         raise ValueError("expected a list of entries with `time` and `prompt`; a single prompt goes in a .txt file")
-    prompts = []
-    for node in root.value:
-        try:
-            prompts.append(_entry(node))
-        except ValueError as error:
-            raise ValueError(f"line {node.start_mark.line + 1}: {error}") from None
-    return prompts
+    return [_entry(node) for node in root.value]
 
 
 def _entry(node: yaml.Node) -> TimedPrompt:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else []
-    fields = {key.value: value.value for key, value in pairs if key.id == value.id == "scalar"}
-    if len(pairs) != 2 or set(fields) != {"time", "prompt"}:
-        raise ValueError("an entry needs exactly one `time` and one `prompt`; quote a prompt with commas or brackets")
+    given = fields(node)
+    if set(given) != {"time", "prompt"} or not all(isinstance(value, yaml.ScalarNode) for value in given.values()):
+        raise error_at(node, "an entry needs exactly `time` and `prompt`; quote a prompt with commas or brackets")
+    time, text = given["time"].value, given["prompt"].value.strip()
     try:
-        seconds = float(fields["time"])
+        seconds = float(time)
     except ValueError:
         seconds = math.nan
     if not 0 <= seconds < math.inf:
-        raise ValueError(f"time must be a number of seconds from 0 up, such as 7.5, not {fields['time'][:40]!r}")
-    text = fields["prompt"].strip()
-    check_prompt(text)
+        raise error_at(node, f"time must be a number of seconds from 0 up, such as 7.5, not {time[:40]!r}")
+    try:
+        check_prompt(text)
+    except ValueError as error:
+        raise error_at(node, str(error)) from None
     return TimedPrompt(seconds, text)

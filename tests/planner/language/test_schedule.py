@@ -1,3 +1,4 @@
+import json
 import pickle
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,26 @@ def test_text_stays_text_in_files_saved_on_windows(tmp_path: Path, text: str) ->
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "late 😀\r\ngo\r\n".encode()),
+        ("a.json", json.dumps([{"time": 0, "prompt": "late 😀\ngo"}], indent="\t").encode()),
+        ("a.yaml", '- {time: 0, prompt: "late 😀\\ngo"}'.encode("utf-16")),
+        ("a.yaml", '- <<: {time: 3, prompt: "late 😀\\ngo"}\n  time:\t0e-3\t'.encode()),
+    ],
+)
+def test_every_spelling_gives_the_same_prompt(tmp_path: Path, name: str, content: bytes) -> None:
+    (tmp_path / name).write_bytes(content)
+    assert read_prompt_file(tmp_path / name) == [(0.0, "late 😀\ngo")]
+
+
+def test_a_single_prompt_must_be_utf_8(tmp_path: Path) -> None:
+    (tmp_path / "a.txt").write_text("hurry", encoding="utf-16")
+    with pytest.raises(ValueError, match=r"a\.txt: .*save it as UTF-8"):
+        read_prompt_file(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b" \n", "empty"),
@@ -44,10 +65,13 @@ def test_text_stays_text_in_files_saved_on_windows(tmp_path: Path, text: str) ->
         (b"- {time: 0, prompt: base}\n- {time: 1:30, prompt: base}", "line 2: time must be"),
         (b"- {time: -1, prompt: base}", "time must be"),
         (b"- {time: 1, prompt: slower, please}", "quote"),
-        (b"- time: 1\n  prompt: base\n  time: 2\n  prompt: hurry", "exactly one"),
+        (b"- time: 1\n  prompt: base\n  time: 2\n  prompt: hurry", "line 3: the key 'time' is given twice"),
         pytest.param(b"- time: 1\n  prompt: " + b"a" * 2001, "limit is 2000", id="long"),
         pytest.param(b"#" * 1_000_001, "larger than", id="large"),
-        ("- {time: 0, prompt: base}".encode("utf-16"), "save it as UTF-8"),
+        ("- {time: 0, prompt: café au lait}".encode("cp1252"), "save it as UTF-8"),
+        (b"# nothing yet", "only comments"),
+        (b"- time: 0\n  prompt: {slow}", "line 1: .*quote"),
+        pytest.param(b"[" * 500_000, "nest(ed|ing)", id="deep"),
     ],
 )
 def test_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path: Path, content: bytes, cause: str) -> None:
