@@ -140,7 +140,7 @@ def _plot_speeds(image: Image.Image, speeds: np.ndarray, step: int, colours: Seq
 
 
 def _frames(episodes: Sequence[Episode], recordings: Sequence[Recording]) -> Iterator[Image.Image]:
-    width = max(480 // len(recordings), 240) if len(recordings) != 2 else 360
+    width = {1: 480, 2: 360}.get(len(recordings), 240)
     colours = [_STYLE_COLOURS[i % len(_STYLE_COLOURS)] for i in range(len(recordings))]
     for scene, episode in enumerate(episodes):
         street = _Street(episode)

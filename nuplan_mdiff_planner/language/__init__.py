@@ -3,13 +3,12 @@
 from .interpreter import MAX_PROMPT_LENGTH, interpret
 from .live import LiveInterpreter
 from .llm import LLMConfig
-from .schedule import PromptSchedule, TimedStyle, resolve_prompts
+from .schedule import TimedStyle, resolve_prompts
 
 __all__ = [
     "MAX_PROMPT_LENGTH",
     "LLMConfig",
     "LiveInterpreter",
-    "PromptSchedule",
     "TimedStyle",
     "interpret",
     "resolve_prompts",

@@ -11,6 +11,8 @@ from safetensors.torch import save
 from torch.nn import functional
 from tqdm import trange
 
+from simulator_accel.files.atomic import atomic_write
+
 from .augmentation import fill, vary
 from .encoder import WIDTH, SentenceEncoder
 from .local import logits
@@ -20,8 +22,7 @@ RANK = 8
 EPOCHS = 4
 BATCH_SIZE = 32
 FILLS_PER_TEMPLATE = 12
-ADAPTER_RATE = 1e-3
-READ_OUT_RATE = 1e-3
+LEARNING_RATE = 1e-3
 
 
 def fit(seed: int) -> dict[str, torch.Tensor]:
@@ -29,17 +30,15 @@ def fit(seed: int) -> dict[str, torch.Tensor]:
     encoder = SentenceEncoder(torch.bfloat16)
     rng = random.Random(seed)
     generator = torch.Generator().manual_seed(seed)
-    read_outs = {"label": torch.zeros(WIDTH, len(LABELS)), "degree": torch.zeros(WIDTH, len(DEGREES))}
-    corrections = {}
+    adapter = {"label": torch.zeros(WIDTH, len(LABELS)), "degree": torch.zeros(WIDTH, len(DEGREES))}
     for name, (outputs, inputs) in sorted(encoder.adapted_shapes().items()):
-        corrections[f"{name}.down"] = torch.randn(inputs, RANK, generator=generator) / inputs**0.5
-        corrections[f"{name}.up"] = torch.zeros(RANK, outputs)
-    adapter = {name: tensor.requires_grad_() for name, tensor in {**read_outs, **corrections}.items()}
+        adapter[f"{name}.down"] = torch.randn(inputs, RANK, generator=generator) / inputs**0.5
+        adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
 
     batches = [batch for _ in range(EPOCHS) for batch in _batches(encoder, rng)]
-    optimiser = torch.optim.AdamW([{"params": list(group.values())} for group in (read_outs, corrections)])
+    optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in adapter.values()])
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, [READ_OUT_RATE, ADAPTER_RATE], total_steps=len(batches), pct_start=0.15, anneal_strategy="linear"
+        optimiser, LEARNING_RATE, total_steps=len(batches), pct_start=0.15, anneal_strategy="linear"
     )
     for step in trange(len(batches), disable=None):
         labels, degrees, texts = zip(*batches[step])
@@ -80,4 +79,5 @@ if __name__ == "__main__":
     output = parser.parse_args().output
     if output.exists():
         parser.error(f"{output} exists")
-    output.write_bytes(save(fit(seed=0)))
+    with atomic_write(output) as file:
+        file.write(save(fit(seed=0)))

@@ -16,14 +16,14 @@ class TimedStyle(NamedTuple):
     style: Style
 
 
-PromptSchedule = tuple[TimedStyle, ...]
-
 # The devkit constructs a planner for each scenario, and all must drive alike: even an LLM's failure is remembered.
 _interpret_once = cache(interpret)
 _lock = threading.Lock()
 
 
-def resolve_prompts(prompt: Optional[str], prompt_file: Optional[Path], llm: Optional[LLMConfig]) -> PromptSchedule:
+def resolve_prompts(
+    prompt: Optional[str], prompt_file: Optional[Path], llm: Optional[LLMConfig]
+) -> tuple[TimedStyle, ...]:
     """The style changes asked for, by time and then in the file's order. Prompts that ask for none are dropped."""
     if prompt and prompt_file is not None:
         raise ValueError("give either prompt or prompt_file, not both")

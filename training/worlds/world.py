@@ -11,7 +11,7 @@ import shapely
 
 from . import layout
 from .boxes import Boxes
-from .kerbside import Blockage, furnish
+from .kerbside import furnish
 from .network import Network, build_network
 from .road_map import RoadMap, build_road_map, is_sound
 from .traffic import Traffic, simulate
@@ -24,7 +24,6 @@ class World:
     drivable_area: shapely.Geometry
     has_speed_limits: bool
     obstacles: Boxes
-    blockages: list[Blockage]
     traffic: Traffic
     crowding: float  # pedestrians on each metre of pavement
 
@@ -46,6 +45,4 @@ def build_world(rng: np.random.Generator, *, highway: bool, signalised: bool) ->
     shapely.prepare(drivable_area)
     has_speed_limits = signalised or rng.random() < 0.6
     crowding = 0.0 if highway else rng.choice([0.002, 0.01, 0.035])
-    return World(
-        network, road_map, drivable_area, has_speed_limits, kerbside.boxes(), kerbside.blockages, traffic, crowding
-    )
+    return World(network, road_map, drivable_area, has_speed_limits, kerbside.boxes(), traffic, crowding)
