@@ -1,6 +1,6 @@
-"""Has the devkit's RemotePlanner drive the submission's entry point on 127.0.0.1 through every tagged scenario.
+"""Has the devkit's RemotePlanner drive the submission's entry point on 127.0.0.1 through some scenarios.
 
-python -m benchmarks.remote DATA_ROOT [--traffic reactive] [--every N] [--json] [the entry point's arguments]
+python -m benchmarks.remote DATA_ROOT [--traffic reactive] [--filter FILE] [--json] [the entry point's arguments]
 """
 
 from __future__ import annotations
@@ -21,8 +21,9 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks.peers import use_checkout
-from nuplan_mdiff_planner.cli import positive
+from nuplan_mdiff_planner.cli import add_scenario_arguments
 from nuplan_mdiff_planner.devkit.submission import import_protocol
+from nuplan_mdiff_planner.scenario_filter import choose_scenarios
 from simulator_accel import NUPLAN_METRICS, Dataset
 from simulator_accel.files.logs import ScenarioKey
 from simulator_accel.metrics.score import weighted_terms
@@ -92,14 +93,13 @@ def drive(key: ScenarioKey, maps_root: Path, traffic: str, port: int) -> dict[st
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data_root", metavar="DATA_ROOT", type=Path)
+    add_scenario_arguments(parser)
     parser.add_argument("--traffic", choices=("replay", "reactive"), default="replay")
-    parser.add_argument("--every", type=positive, default=1, metavar="N", help="drive only every Nth scenario")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with each scenario's result")
     args, passed_on = parser.parse_known_args()
-    dataset = Dataset(args.data_root)
+    dataset = Dataset(args.data_root, args.split)
     with entry_point(dataset.root, passed_on) as port:
-        keys = tqdm(dataset.tagged_scenarios()[:: args.every], unit="scenario", disable=None, leave=False)
+        keys = tqdm(choose_scenarios(dataset, args.filter), unit="scenario", disable=None, leave=False)
         results = [drive(key, dataset.maps_root, args.traffic, port) for key in keys]
     milliseconds = [1e3 * seconds for result in results for seconds in result.pop("step_seconds")] or [np.nan]
     figures = {

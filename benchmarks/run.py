@@ -22,6 +22,8 @@ BENCHMARKS = {
     "engine_replay": "engine.replay",
     "engine_reactive": "engine.reactive",
     "step_vs_pdm_closed": "planner_step.against_pdm_closed",
+    "step_vs_diffusion_planner": "diffusion_planner_speed.step",
+    "cache_vs_diffusion_planner": "diffusion_planner_speed.preprocessing",
     "step_city_map": "planner_step.on_a_city_map",
     "engine_threads": "engine_scaling.threads",
     "engine_map_size": "engine_scaling.map_size",
@@ -29,6 +31,10 @@ BENCHMARKS = {
     "engine_memory": "engine_scaling.memory",
     "engine_city_map": "engine_scaling.city_map",
     "engine_cuda": "engine_scaling.cuda",
+    "commands_driving": "commands.driving",
+    "commands_scoring": "commands.scoring",
+    "commands_importing": "commands.importing",
+    "commands_training": "commands.training",
 }
 
 

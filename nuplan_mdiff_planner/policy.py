@@ -30,6 +30,7 @@ _SHIFTS = (
 )
 NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
+_BASE_LOYALTY = 0
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
 _FALLBACK_MARGIN = 20.0  # by which an unsafe fallback must beat the best unsafe sample
 
@@ -62,6 +63,11 @@ def only_plan(plans: Tensor, rule_made: bool) -> Decision:
 
 def fallback_driver(reading: Reading) -> Decision:
     return only_plan(reading.expand(reading.fallback()[:, None]), rule_made=True)
+
+
+def _rescues(reading: Reading) -> Tensor:
+    """The rule-made plans [B, 2, PLAN_POSES, 3] that may replace unsafe samples."""
+    return torch.cat([fallback_driver(reading).candidates, reading.firm_stop()], 1)
 
 
 @functools.lru_cache(maxsize=8)
@@ -105,6 +111,11 @@ class Policy:
             decision.plan[rows], decision.chosen[rows] = fallback_driver(reading.select(rows)).plan, FALLBACK
         return decision
 
+    def rehearse(self, reading: Reading) -> None:
+        """Runs every kernel that a step may need."""
+        self(reading)
+        _rescues(reading.select(reading.journeys.new_zeros(1)))
+
     def sample(self, reading: Reading) -> Tensor:
         model, style = self.model, self.style
         context = model.encode(model.features(reading))
@@ -125,7 +136,7 @@ class Policy:
         """Hazards always count in full. A style replaces the check's own taste with nearness to its sample."""
         cost = terms @ self._weights
         if self.style.strategy == BASE.strategy:
-            return cost
+            return cost + _BASE_LOYALTY * (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
         taste = terms[..., TERM.progress : TERM.unsafe] @ self._weights[TERM.progress : TERM.unsafe]
         departure = (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
         return cost + self.style.intensity * (_LOYALTY * departure - taste)
@@ -138,7 +149,8 @@ class Policy:
         rows = unsafe.all(1).nonzero()[:, 0]
         if len(rows):
             stuck = reading.select(rows)
-            rescue = fallback_driver(stuck).candidates
-            better = self._cost(stuck.judge(rescue), rescue, plans[rows, :1])[:, 0] < least[rows] - _FALLBACK_MARGIN
-            plan[rows[better]], chosen[rows[better]] = rescue[better, 0], FALLBACK
+            rescues = _rescues(stuck)
+            cost, best = self._cost(stuck.judge(rescues), rescues, plans[rows, :1]).min(1)
+            better = cost < least[rows] - _FALLBACK_MARGIN
+            plan[rows[better]], chosen[rows[better]] = rescues[better, best[better]], FALLBACK
         return Decision(plan, plans, chosen, unsafe)

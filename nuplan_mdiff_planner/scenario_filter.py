@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Optional, Union
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, confloat
+from tqdm import tqdm
 
 from simulator_accel import Dataset
 from simulator_accel.files.logs import UNTAGGED, ScenarioKey, list_scenarios
@@ -16,13 +19,16 @@ from simulator_accel.files.logs import UNTAGGED, ScenarioKey, list_scenarios
 from .devkit.simulate import devkit_root
 from .yaml_files import read_yaml, validated
 
+logger = logging.getLogger(__name__)
+
+_LISTING_THREADS = 8  # SQLite lets them wait for the disk together
 _SPLIT_REFERENCE = re.compile(r"\$\{splitter\.log_splits\.(\w+)\}")
 _SPLITS = Path("nuplan/planning/script/config/common/splitter/nuplan.yaml")
 _UNSUPPORTED = (
-    *("expand_scenarios", "ego_displacement_minimum_m", "ego_start_speed_threshold", "ego_stop_speed_threshold"),
+    *("ego_displacement_minimum_m", "ego_start_speed_threshold", "ego_stop_speed_threshold"),
     *("token_set_path", "fraction_in_token_set_threshold", "ego_route_radius"),
 )
-_WITHOUT_EFFECT = ("_target_", "_convert_", "speed_noise_tolerance")
+_WITHOUT_EFFECT = ("_target_", "_convert_", "expand_scenarios", "speed_noise_tolerance")
 
 
 class ScenarioFilter(BaseModel):
@@ -91,9 +97,23 @@ def _spaced(keys: list[ScenarioKey], seconds: float) -> list[ScenarioKey]:
     return kept
 
 
-def _apply(dataset: Dataset, wanted: ScenarioFilter) -> list[ScenarioKey]:
+def _list(dataset: Dataset, wanted: ScenarioFilter, tagged_only: bool, spacing: float | None) -> list[ScenarioKey]:
+    def admitted(log: Path) -> list[ScenarioKey]:
+        keys = [key for key in list_scenarios(log, wanted.scenario_types, tagged_only) if wanted.admits(key)]
+        return _spaced(keys, spacing) if spacing else keys
+
     logs = [log for log in dataset.logs if wanted.log_names is None or log.stem in wanted.log_names]
-    keys = [key for log in logs for key in list_scenarios(log, wanted.scenario_types) if wanted.admits(key)]
+    with ThreadPoolExecutor(_LISTING_THREADS) as pool:
+        listed = tqdm(pool.map(admitted, logs), "Listing", len(logs), unit="log", disable=None, leave=False)
+        keys = [key for keys in listed for key in keys]
+    # A score on part of a benchmark would pass for the real one.
+    for kind, named, found in (("logs", wanted.log_names, logs), ("tokens", wanted.scenario_tokens, keys)):
+        if keys and named and len(found) < len(named):
+            logger.warning("Only %d of the filter's %d %s are in %s", len(found), len(named), kind, dataset.log_folder)
+    return keys
+
+
+def _narrow(keys: list[ScenarioKey], wanted: ScenarioFilter) -> list[ScenarioKey]:
     if wanted.num_scenarios_per_type:
         keys = [key for group in _by_type(keys).values() for key in wanted.thin(group, wanted.num_scenarios_per_type)]
     if wanted.limit_total_scenarios:
@@ -103,9 +123,10 @@ def _apply(dataset: Dataset, wanted: ScenarioFilter) -> list[ScenarioKey]:
     return sorted(keys, key=lambda key: (key.log, key.timestamp))
 
 
-def choose_scenarios(dataset: Dataset, filter_file: Path | None) -> list[ScenarioKey]:
-    """Without a filter, the tagged scenarios."""
-    keys = dataset.tagged_scenarios() if filter_file is None else _apply(dataset, read_filter(filter_file))
+def choose_scenarios(dataset: Dataset, filter_file: Path | None, spacing: float | None = None) -> list[ScenarioKey]:
+    """Without a filter, the tagged scenarios. `spacing` first thins each log's to one in that many seconds."""
+    wanted = ScenarioFilter() if filter_file is None else read_filter(filter_file)
+    keys = _narrow(_list(dataset, wanted, filter_file is None, spacing), wanted)
     if not keys:
         cause = "no tagged scenarios" if filter_file is None else f"no scenarios that match {filter_file}"
         raise ValueError(f"{dataset.log_folder} has {cause}")

@@ -108,20 +108,33 @@ def _steering_rate(ego: Array, plan: Array, profile: Array, elapsed: int, accele
 
 
 @scalar
+def _is_stopping(speed: float, wanted: float) -> bool:
+    return wanted <= _STOPPING_SPEED and speed <= _STOPPING_SPEED
+
+
+@scalar
+def speed_gain(speed: float, wanted: float) -> float:
+    """The acceleration that the tracker commands for each m/s of error."""
+    return 0.5 if _is_stopping(speed, wanted) else 10 / 11
+
+
+@scalar
+def lagged_acceleration(acceleration: float, command: float, seconds: float) -> float:
+    return acceleration + (command - acceleration) * seconds / (seconds + _ACCELERATION_LAG)
+
+
+@scalar
 def track_plan(ego: Array, plan: Array, profile: Array, elapsed: int, seconds: float) -> None:
     """Advances the ego in place along a fitted plan that was made `elapsed` steps ago."""
     speed = ego[EGO.speed]
     wanted = profile[PROFILE.speed, min(elapsed + LOOK_AHEAD, len(plan) - 2)]
-    if wanted <= _STOPPING_SPEED and speed <= _STOPPING_SPEED:
-        command, steering_rate = 0.5 * (wanted - speed), 0.0
-    else:
-        command = 10 / 11 * (wanted - speed)
-        steering_rate = _steering_rate(ego, plan, profile, elapsed, command)
+    command = speed_gain(speed, wanted) * (wanted - speed)
+    steering_rate = 0.0 if _is_stopping(speed, wanted) else _steering_rate(ego, plan, profile, elapsed, command)
 
     ego[EGO.x] += speed * math.cos(ego[EGO.heading]) * seconds
     ego[EGO.y] += speed * math.sin(ego[EGO.heading]) * seconds
     ego[EGO.heading] = wrap(ego[EGO.heading] + speed * math.tan(ego[EGO.steering]) / WHEELBASE * seconds)
-    ego[EGO.acceleration] += (command - ego[EGO.acceleration]) * seconds / (seconds + _ACCELERATION_LAG)
+    ego[EGO.acceleration] = lagged_acceleration(ego[EGO.acceleration], command, seconds)
     ego[EGO.speed] += ego[EGO.acceleration] * seconds
     steering = ego[EGO.steering] + steering_rate * seconds * seconds / (seconds + _STEERING_LAG)
     ego[EGO.steering] = clip(steering, -math.pi / 3, math.pi / 3)

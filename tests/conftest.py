@@ -13,6 +13,9 @@ from benchmarks.peers import use_checkout
 
 _ARCHIVES = Path(__file__).parents[2] / "shared" / "data"
 
+# The devkit's gRPC code needs this before anything imports protobuf, as TensorBoard does.
+os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_thread() -> None:

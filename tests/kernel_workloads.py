@@ -16,7 +16,8 @@ from unittest import mock
 import numba
 import torch
 
-from nuplan_mdiff_planner.training.labels import labels_for
+from nuplan_mdiff_planner.training.labels import Lesson, labels_for
+from nuplan_mdiff_planner.training.logged_driver import steps_left
 from nuplan_mdiff_planner.training.style_reward import read_style
 from nuplan_mdiff_planner.training.teacher import teach
 from nuplan_mdiff_planner.training.training_set import TrainingSet
@@ -49,12 +50,15 @@ def planner(device: str) -> dict[str, torch.Tensor]:
     motions = teach(reading)
     plans = reading.expand(torch.stack([motions, reading.fallback()], 1))
     compact, waypoints = (
-        labels_for(checkpoint.model.to(device)).label(simulation, reading, plans[:, 0].contiguous(), None)[0]
+        labels_for(checkpoint.model.to(device)).label(
+            simulation, reading, Lesson(plans[:, 0].contiguous(), steps_left(simulation))
+        )[0]
         for checkpoint in (idle_checkpoint(), cruising_checkpoint())
     )
     reward = read_style("comfortable")(reading, plans)
     return {
         "plans": plans,
+        "firm stop": reading.firm_stop(),
         "terms": reading.judge(plans),
         "reward": reward,
         "motions": compact.futures,

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from nuplan_mdiff_planner.errors import describe
 from simulator_accel import Dataset
 from simulator_accel.files.cache import episode_path, write_episode
-from simulator_accel.files.logs import ScenarioKey, read_episode
+from simulator_accel.files.logs import BrokenScenario, ScenarioKey, read_episode
 
 _dataset = functools.lru_cache(maxsize=1)(Dataset)  # a worker keeps its maps
 
@@ -27,6 +27,8 @@ def _cache_scenarios(root: Path, split: str, cache: Path, keys: list[ScenarioKey
         try:
             write_episode(cache, read_episode(key, road_map))
             outcomes.append("cached")
+        except BrokenScenario as error:
+            outcomes.append(f"skipped: the scenario {error.reason}")
         except ValueError as error:
             outcomes.append(f"skipped: {describe(error)}")
     return outcomes

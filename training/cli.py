@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     cache = add("cache", "copy scenarios from nuPlan files into a compact cache")
     add_scenario_arguments(cache)
     cache.add_argument("out", metavar="CACHE", type=Path)
+    cache.add_argument("--spacing", type=positive, metavar="SECONDS", help="keep a log's scenarios this far apart")
 
     imitate = add("imitate", "learn from the search teacher or the logged driver")
     rft = add("rft", "fine-tune in closed loop with PlannerRFT")

@@ -73,7 +73,8 @@ def run_generate(args: argparse.Namespace) -> None:
 
 def run_cache(args: argparse.Namespace) -> None:
     dataset = Dataset(args.data_root, args.split)
-    for outcome, count in build_cache(dataset, choose_scenarios(dataset, args.filter), args.out, args.workers).items():
+    keys = choose_scenarios(dataset, args.filter, args.spacing)
+    for outcome, count in build_cache(dataset, keys, args.out, args.workers).items():
         print(f"{count} {outcome}")
 
 

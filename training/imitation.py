@@ -30,7 +30,6 @@ from .validation import BestModel, unchecked
 
 _NOISE_DRAWS = 2  # of the ego's trajectory for each scene; they share the encoder's work
 _LATEST_FIRST_TIME = 0.03  # training reaches at least this little noise, however early the solver stops
-_STATES_PER_SCENARIO = 32  # a window gives this many for each of its scenarios, and is then replaced
 _FILES_PER_BATCH = 4
 
 
@@ -40,6 +39,7 @@ class ImitationRecipe(StageRecipe):
     rounds: int = Field(default=14, ge=1)
     states_per_round: int = Field(default=16_000, ge=0)
     first_round_states: int = Field(default=40_000, ge=1)
+    label_every: int = Field(default=4, ge=1, le=20)  # steps
     updates_per_round: int = Field(default=500, ge=1)
     batch_size: int = Field(default=256, ge=1)
     optimiser: Literal["muon", "adamw"] = "muon"
@@ -62,17 +62,19 @@ class _Lessons:
     def add_round(self, index: int, model: Backbone, student: Driver | None) -> None:
         recipe = self._recipe
         states = self._run.per_shard(recipe.states_per_round if index else recipe.first_round_states)
-        parts = -(-states // (_STATES_PER_SCENARIO * recipe.window))
+        parts = -(-states * recipe.label_every // (samples.STEPS_PER_SCENARIO * recipe.window))  # one window each
         for part in range(parts):
             path = self._folder / "samples" / f"{index:03}-{self._shard}-{part}.safetensors"
             if not path.exists():
-                generator, count = self._run.generator(index, self._shard, part), -(-states // parts)
-                data, rows = TrainingSet.draw(self._cache, recipe.window, generator), samples.rows_for(count)
+                generator = self._run.generator(index, self._shard, part)
+                data = TrainingSet.draw(self._cache, recipe.window, generator)
+                drives = samples.Drives(-(-states // parts), recipe.label_every, recipe.jolt_rate)
                 if recipe.labels == "log":
-                    labelled = samples.from_log(data, model, rows, recipe.jolt_rate, generator)
+                    labelled = samples.from_log(data, model, drives, generator)
                 else:
-                    labelled = samples.from_teacher(data, model, student, rows, recipe.jolt_rate, generator)
-                write_tensors(path, {f"{i:02}": array for i, array in enumerate(samples.collect(labelled, count))})
+                    labelled = samples.from_teacher(data, model, student, drives, generator)
+                arrays = samples.collect(labelled, drives.states)
+                write_tensors(path, {f"{i:02}": array for i, array in enumerate(arrays)})
             self._files.append([array for _, array in sorted(read_tensors(path).items())])
 
     def draw_batch(self, generator: torch.Generator) -> list[Tensor]:
@@ -122,7 +124,10 @@ class _Learner(nn.Module):
         context = model.encode(labels.features(*features))
         noisy = model.pin(context, add_noise(functional.pad(clean, (0, 0, 1, 0)), noise, t[..., None, None]))
         errors = labels.errors(model.denoise(context, noisy, t)[:, :, 1:], clean)
-        neighbours, ego = (errors[:, :shared] * known).sum() / known.sum().clamp(min=1), errors[:, shared:].mean()
+        neighbours, ego = (
+            (errors[:, part] * known[:, part]).mean() / known[:, part].mean().clamp(min=1e-6)
+            for part in (slice(shared), slice(shared, None))
+        )
         return neighbours + self.recipe.ego_weight * ego, {"loss/neighbours": neighbours.item(), "loss/ego": ego.item()}
 
     def descend(self, index: int) -> None:

@@ -17,6 +17,7 @@ from nuplan_mdiff_planner.scene.layout import OBJECT, OWN, Scene
 from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION, STEPS_PER_KNOT, fit_motion
 from nuplan_mdiff_planner.scene.reading import Reading
 from simulator_accel import BOX, EGO, STATUS, Simulation
+from simulator_accel.columns import PLAN_POSES
 from simulator_accel.episode import INFO, Logs, box_rows
 from simulator_accel.geometry import clip, to_frame
 from simulator_accel.launch import Array, Kernel, scalar
@@ -27,10 +28,18 @@ from simulator_accel.state import State
 _KNOT_WEIGHTS = ((3.0, 5.0), (1.5, 3.0), (1.0, 1.5), (0.7, 1.0), (0.5, 0.5), (0.3, 0.3), (0.2, 0.2), (0.2, 0.2))
 
 
+class Lesson(NamedTuple):
+    """What the ego should do in each row."""
+
+    plans: Tensor  # [B, PLAN_POSES, 3]
+    steps: Tensor  # [B] how far each plan holds; a log may end before it does
+    motions: Tensor | None = None  # that the plans were expanded from, if any
+
+
 class Samples(NamedTuple):
     features: Any
     futures: Tensor  # [N, neighbours + 1, rows, channels] trajectories without their present; the ego's is last
-    known: Tensor  # [N, neighbours, rows] where the log holds a neighbour's future
+    known: Tensor  # [N, neighbours + 1, rows] where a future is known
 
 
 @scalar
@@ -49,7 +58,7 @@ def read_neighbour_motions(b: int, logs: Logs, state: State, scene: Scene, futur
     """A neighbour's future is its departure from constant velocity, forward and leftward, as a steady acceleration."""
     neighbour = 0
     for i in range(int(scene.own[b, OWN.tracked])):
-        if not scene.objects[b, i, OBJECT.moving] or neighbour == known.shape[1]:
+        if not scene.objects[b, i, OBJECT.moving] or neighbour == known.shape[1] - 1:
             continue
         slot = int(scene.objects[b, i, OBJECT.slot])
         for knot in range(KNOTS):
@@ -67,7 +76,7 @@ def read_neighbour_motions(b: int, logs: Logs, state: State, scene: Scene, futur
 
 @Kernel
 def read_neighbour_poses(b: int, logs: Logs, state: State, slots: Array, futures: Array, known: Array) -> None:
-    for neighbour in range(known.shape[1]):
+    for neighbour in range(known.shape[1] - 1):
         for step in range(known.shape[2]):
             row = _logged_row(logs, state, b, slots[b, neighbour], step + 1)
             if row != NONE:
@@ -80,10 +89,12 @@ def fit_motions(b: int, lines: Array, owns: Array, plans: Array, motions: Array)
     fit_motion(lines[b], owns[b], plans[b], motions[b])
 
 
-def _blank(model: Backbone, reading: Reading) -> tuple[Tensor, Tensor]:
+def _blank(model: Backbone, reading: Reading, lesson: Lesson) -> tuple[Tensor, Tensor]:
     rows, channels = model.trajectory_shape
     futures = torch.zeros(len(reading), model.neighbours + 1, rows - 1, channels, device=reading.device)
-    return futures, futures.new_zeros(len(reading), model.neighbours, rows - 1)
+    known, steps = torch.zeros_like(futures[..., 0]), torch.arange(1, rows, device=reading.device)
+    known[:, -1] = steps * ((PLAN_POSES - 1) // (rows - 1)) <= lesson.steps[:, None]
+    return futures, known
 
 
 class MotionLabels(NamedTuple):
@@ -92,13 +103,14 @@ class MotionLabels(NamedTuple):
     model: Backbone
     features: Any = Features
 
-    def label(self, simulation: Simulation, reading: Reading, plans: Tensor, motions: Tensor | None) -> list[Samples]:
-        """The rows' samples and their mirror images. `motions` are those of the plans, where they are known."""
-        futures, known = _blank(self.model, reading)
+    def label(self, simulation: Simulation, reading: Reading, lesson: Lesson) -> list[Samples]:
+        """The rows' samples and their mirror images."""
+        futures, known = _blank(self.model, reading, lesson)
         read_neighbour_motions(len(reading), simulation.scenarios.logs, simulation.state, reading.scene, futures, known)
+        motions = lesson.motions
         if motions is None:
             motions = reading.empty(len(reading), KNOTS, len(MOTION))
-            fit_motions(len(reading), reading.scene.line, reading.scene.own, plans, motions)
+            fit_motions(len(reading), reading.scene.line, reading.scene.own, lesson.plans, motions)
         futures[:, -1] = motions
         mirrored = futures * futures.new_tensor([1, -1])
         return [Samples(reading.features(), futures, known), Samples(reading.features(mirrored=True), mirrored, known)]
@@ -115,12 +127,12 @@ class WaypointLabels(NamedTuple):
     model: DiffusionPlannerBackbone
     features: Any = Inputs
 
-    def label(self, simulation: Simulation, reading: Reading, plans: Tensor, motions: Tensor | None) -> list[Samples]:
-        model, (futures, known) = self.model, _blank(self.model, reading)
+    def label(self, simulation: Simulation, reading: Reading, lesson: Lesson) -> list[Samples]:
+        model, (futures, known) = self.model, _blank(self.model, reading, lesson)
         slots = agent_slots(reading, model.architecture.agents)
         read_neighbour_poses(len(reading), simulation.scenarios.logs, simulation.state, slots, futures, known)
         ego = reading.seen.ego[:, None]
-        dx, dy, turn = (plans[:, 1:] - ego[..., : EGO.speed]).unbind(-1)
+        dx, dy, turn = (lesson.plans[:, 1:] - ego[..., : EGO.speed]).unbind(-1)
         forward, left = to_frame(dx, dy, ego[..., EGO.heading].cos(), ego[..., EGO.heading].sin())  # type: ignore[arg-type]
         futures[:, -1] = model.scale("ego_future")(torch.stack([forward, left, turn.cos(), turn.sin()], -1))  # type: ignore[list-item]
         futures[:, :-1] = model.scale("neighbour_future")(futures[:, :-1])

@@ -12,10 +12,10 @@ from simulator_accel.episode import INFO
 _RECOVERY_SECONDS = 2.0
 
 
-def has_future(simulation: Simulation) -> Tensor:
-    """The rows whose logs go on for a whole plan."""
+def steps_left(simulation: Simulation) -> Tensor:
+    """How many more steps each row's log holds."""
     last_step = simulation.scenarios.logs.info[simulation.episodes, INFO.steps] + 1
-    return simulation.observation.status[:, STATUS.step] + PLAN_POSES - 1 <= last_step
+    return last_step - simulation.observation.status[:, STATUS.step]
 
 
 def logged_states(simulation: Simulation) -> Tensor:

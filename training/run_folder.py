@@ -36,7 +36,7 @@ class StageRecipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     shards: Optional[int] = Field(default=None, ge=1)  # by default, one for each process
-    window: int = Field(default=500, ge=1)  # scenarios that a shard holds in memory at once
+    window: int = Field(default=550, ge=1)  # scenarios that a shard holds in memory at once
     bfloat16: bool = False
     seed: int = Field(default=0, ge=0)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,19 +14,31 @@ from nuplan_mdiff_planner.scene.motion import MOTION
 from simulator_accel import EGO, STATUS
 from simulator_accel.columns import PLAN_POSES
 
-from .labels import Samples, labels_for
-from .logged_driver import has_future, logged_states, rejoin
+from .labels import Lesson, Samples, labels_for
+from .logged_driver import logged_states, rejoin, steps_left
 from .teacher import teach
 from .training_set import TrainingSet, drive_on, uniform
 
 Labelled = Iterator[tuple[list[Samples], Tensor]]  # the views of each row, and which rows are worth keeping
 
 _MOST_ROWS = 128
-_STEPS_BETWEEN_LABELS = 4
+LEAST_LOGGED_STEPS = 30  # of a logged future that is worth learning from
+STEPS_PER_SCENARIO = 120  # about as many as one drive gives labels for
 # Deviations of a jolt, by ego column; the sideways one is in metres.
 _JOLT = {EGO.heading: 0.06, EGO.speed: 1.2, EGO.acceleration: 1.0, EGO.steering: 0.06}
 _SIDEWAYS_JOLT = 0.4
 _LEAST_JOLTED_SPEED = 2.0  # m/s; a slower car could not rejoin its log
+
+
+class Drives(NamedTuple):
+    states: int  # to label
+    stride: int  # steps between labels
+    jolt_rate: float
+
+    @property
+    def rows(self) -> int:
+        """Drives at once: few enough that each gets far into its scenario."""
+        return min(max(self.states * self.stride // STEPS_PER_SCENARIO, 4), _MOST_ROWS)
 
 
 def _jolt(egos: Tensor, chances: Tensor, generator: torch.Generator) -> None:
@@ -42,42 +55,38 @@ def _jolt(egos: Tensor, chances: Tensor, generator: torch.Generator) -> None:
 
 
 def from_teacher(
-    data: TrainingSet, model: Backbone, student: Driver | None, rows: int, jolt_rate: float, generator: torch.Generator
+    data: TrainingSet, model: Backbone, student: Driver | None, drives: Drives, generator: torch.Generator
 ) -> Labelled:
     """Half of the rows have reactive traffic. The student, if there is one, drives three in four."""
-    env = data.environment(rows, 0.5, generator)
-    seen, by_student = env.simulation.observation, torch.arange(rows, device=data.device) % 4 > 0
+    env, rows = data.environment(drives.rows, 0.5, generator), torch.arange(drives.rows, device=data.device)
+    seen, by_student = env.simulation.observation, rows % 4 > 0
     while True:
-        _jolt(seen.ego, jolt_rate + 0.3 * (seen.status[:, STATUS.step] == 0), generator)
+        _jolt(seen.ego, drives.jolt_rate + 0.3 * (seen.status[:, STATUS.step] == 0), generator)
         reading = data.read(env.simulation)
         motions = teach(reading)
         plans = reading.expand(motions[:, None])[:, 0]
+        views = labels_for(model).label(env.simulation, reading, Lesson(plans, rows * 0 + PLAN_POSES, motions))
         # Waiting is common, and teaches little.
-        kept = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0)
-        yield labels_for(model).label(env.simulation, reading, plans, motions), kept | (uniform(rows, generator) < 0.3)
+        moving = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0)
+        yield views, moving | (uniform(drives.rows, generator) < 0.3)
         if student is not None:
             plans[by_student] = student(reading).plan[by_student]
-        drive_on(env, plans, _STEPS_BETWEEN_LABELS)
+        drive_on(env, plans, drives.stride)
 
 
-def from_log(data: TrainingSet, model: Backbone, rows: int, jolt_rate: float, generator: torch.Generator) -> Labelled:
-    if data.scenarios.most_steps + 2 < PLAN_POSES:
-        raise ValueError("learning from the logged driver needs scenarios of at least 8 s")
-    env = data.environment(rows, 0.0, generator)
+def from_log(data: TrainingSet, model: Backbone, drives: Drives, generator: torch.Generator) -> Labelled:
+    if data.scenarios.most_steps < LEAST_LOGGED_STEPS:
+        raise ValueError("learning from the logged driver needs scenarios of at least 3 s")
+    env = data.environment(drives.rows, 0.0, generator)
     simulation, egos = env.simulation, env.simulation.observation.ego
     while True:
         states = logged_states(simulation)
         egos[:] = states[:, 0]
-        _jolt(egos, jolt_rate * (egos[:, EGO.speed] >= _LEAST_JOLTED_SPEED), generator)
-        plans = rejoin(egos, states)
-        yield labels_for(model).label(simulation, data.read(simulation), plans, None), has_future(simulation)
-        simulation.step(plans, _STEPS_BETWEEN_LABELS)
-        env.restart((~has_future(simulation)).nonzero()[:, 0])
-
-
-def rows_for(count: int) -> int:
-    """How many drives to run at once for that many states: few enough that each gets far into its scenario."""
-    return min(max(count // 30, 4), _MOST_ROWS)
+        _jolt(egos, drives.jolt_rate * (egos[:, EGO.speed] >= _LEAST_JOLTED_SPEED), generator)
+        lesson = Lesson(rejoin(egos, states), steps_left(simulation))
+        yield labels_for(model).label(simulation, data.read(simulation), lesson), lesson.steps >= LEAST_LOGGED_STEPS
+        simulation.step(lesson.plans, drives.stride)
+        env.restart((steps_left(simulation) < LEAST_LOGGED_STEPS).nonzero()[:, 0])
 
 
 def collect(labelled: Labelled, count: int) -> list[Tensor]:

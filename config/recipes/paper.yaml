@@ -2,6 +2,7 @@
 imitate:  # Diffusion Planner's: 500 passes over a million logged samples
   architecture: {backbone: diffusion_planner}
   labels: log
+  label_every: 10
   first_round_states: 1000000
   states_per_round: 0
   rounds: 100

@@ -22,6 +22,7 @@ from simulator_accel.launch import to_device
 from simulator_accel.road_map import Roads
 
 from ..scene.briefing import Briefing
+from ..scene.layout import OWN
 from ..scene.reading import Reading
 from ..scene.routes import ROUTE, repair_route
 
@@ -62,6 +63,7 @@ class Observer:
         self._briefing: Briefing | None = None
         self._tracks: dict[str, int] = {}
         self._frames: dict[int, np.ndarray] = {}
+        self._noted: set[str] = set()
         self._first_time = 0
         self.seconds = 0.0  # since the first step
 
@@ -71,24 +73,49 @@ class Observer:
         return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, briefing)
 
     def read(self, current: PlannerInput) -> Reading:
-        now = current.history.ego_states[-1]
-        ego = np.array(ego_row(now))
-        if not np.isfinite(ego[: EGO.speed]).all():
-            raise ValueError("the ego's pose is not finite")
-        ego = np.nan_to_num(ego, posinf=0, neginf=0)
-        ego[[EGO.x, EGO.y]] -= self.origin
+        now, ego = current.history.ego_states[-1], self._ego(current.history)
         if self._briefing is None:
             table, faults = repair_route(self._map, self._block_ids, ego, self._goal)
             if faults:
-                logger.warning("Repaired the route: %s", "; ".join(faults))
+                self.note(f"Repaired the route: {'; '.join(faults)}")
             self._briefing, self._first_time = self._brief(table), now.time_us
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
             (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
             for light in current.traffic_light_data or ()
         ]
+        if any(lane not in self._map.lane_index for lane, _ in lights):
+            self.note("Left out a traffic light whose connector is not in the map")
         step = current.iteration.index
-        return self._reading(ego, self._boxes(current.history, step), lights, step, self._briefing)
+        reading = self._reading(ego, self._boxes(current.history, step), lights, step, self._briefing)
+        own = reading.scene.own[0].tolist()
+        if own[OWN.lost]:
+            self.note("No lane near the ego runs its way, so it keeps its heading")
+        if own[OWN.touching]:
+            self.note("The ego touches an object, which the check therefore ignores")
+        return reading
+
+    def note(self, reason: str) -> None:
+        """Logs each reason once in a scenario."""
+        if reason not in self._noted:
+            self._noted.add(reason)
+            logger.warning(reason)
+
+    def forget_boxes(self) -> None:
+        self._tracks, self._frames = {}, {}
+
+    def _ego(self, history: Any) -> np.ndarray:
+        ego = np.array(ego_row(history.ego_states[-1]))
+        if not np.isfinite(ego).all():
+            # To a moving car, a plan that starts from rest is an order to brake.
+            self.note("The ego's state is not finite, so it is taken to stand at its last finite pose")
+            poses = [state.rear_axle.serialize() for state in history.ego_states]
+            finite = [pose for pose in poses if np.isfinite(pose).all()]
+            if not finite:
+                raise ValueError("the ego has no finite pose in its history")
+            ego = np.pad(finite[-1], (0, len(EGO) - EGO.speed))
+        ego[[EGO.x, EGO.y]] -= self.origin
+        return ego
 
     def _brief(self, table: np.ndarray) -> Briefing:
         return Briefing(self._roads, [self._map], [self._block_ids], [table])
@@ -130,4 +157,7 @@ class Observer:
             rows.append(
                 (1, centre.x, centre.y, centre.heading, velocity.x, velocity.y, box.length, box.width, kind, track)
             )
-        return localise_boxes(np.array(rows, np.float64).reshape(-1, len(BOX)), self.origin)
+        boxes = localise_boxes(np.array(rows, np.float64).reshape(-1, len(BOX)), self.origin)
+        if not boxes[:, BOX.present].all():
+            self.note("Left out a box that is not finite")
+        return boxes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,18 @@ from hydra.utils import to_absolute_path
 from nuplan.common.actor_state.ego_state import EgoState
 from nuplan.planning.simulation.observation.observation_type import DetectionsTracks
 from nuplan.planning.simulation.planner.abstract_planner import AbstractPlanner, PlannerInitialization, PlannerInput
+from nuplan.planning.simulation.planner.planner_report import PlannerReport
 from nuplan.planning.simulation.trajectory.interpolated_trajectory import InterpolatedTrajectory
 from pydantic import ValidationError
 
 from ..errors import describe
 from ..language import LiveInterpreter, resolve_prompts
-from ..policy import FALLBACK, fallback_driver
+from ..policy import FALLBACK
 from ..settings import PlannerConfig
 from ..strategy import Style
 from .numerics import check_numpy
 from .observer import Observer
 from .trajectory import to_trajectory
-
-logger = logging.getLogger(__name__)
 
 
 class MDiffPlanner(AbstractPlanner):
@@ -82,9 +80,13 @@ class MDiffPlanner(AbstractPlanner):
         self._pending = list(self._schedule)
         self.style, self.fallback_steps = self._opening_style, 0
         # Kernels compile, or load from disk, on first use, which must not fall in a planning step.
-        rehearsal = self._observer.rehearsal()
-        self._policy(rehearsal)
-        fallback_driver(rehearsal.select(torch.zeros(1, dtype=torch.int64)))
+        self._policy.rehearse(self._observer.rehearsal())
+
+    def generate_planner_report(self, clear_stats: bool = True) -> PlannerReport:
+        """The devkit calls this as a scenario ends, and then keeps the planner until its whole run does."""
+        if self._observer is not None:
+            self._observer.forget_boxes()
+        return super().generate_planner_report(clear_stats)
 
     def compute_planner_trajectory(self, current_input: PlannerInput) -> InterpolatedTrajectory:
         if self._observer is None:
@@ -99,7 +101,7 @@ class MDiffPlanner(AbstractPlanner):
         decision = self._policy(reading)
         if decision.chosen.item() == FALLBACK:
             self.fallback_steps += 1
-            logger.info("No sample was safe at step %d, so the fallback drives", current_input.iteration.index)
+            self._observer.note("No sample was safe, so a rule-made plan took over")
         plan = decision.plan[0].cpu().numpy() + [*self._observer.origin, 0]
         return self._trajectory(plan, current_input.history.ego_states[-1])
 

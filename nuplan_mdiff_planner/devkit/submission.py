@@ -16,13 +16,13 @@ from simulator_accel import Scenarios, Simulation
 from simulator_accel.files.cache import Cache
 
 from ..cli import run_command
-from ..evaluation import closed_loop
-from ..policy import fallback_driver
+from ..commands.drive import DEMO_SCENES
+from ..scene.briefing import brief
+from ..scene.reading import Reading
 from ..settings import PlannerConfig
 from ..yaml_files import validated
 from .numerics import check_numpy
 
-_DEMO_SCENES = Path(__file__).parents[1] / "demo"
 _SERVER_OPTIONS = (
     ("grpc.so_reuseport", 0),  # or a second server on the port would silently take some of the calls
     ("grpc.max_receive_message_length", 64 << 20),  # the first step brings the whole history, however crowded
@@ -86,9 +86,9 @@ def _load_servicer(config: PlannerConfig, map_index: Path, encoded: bool) -> Any
 def _compile(config: PlannerConfig) -> None:
     """Fills Numba's disk cache without the user's maps, and fails if the servicer could not be imported later."""
     importlib.import_module(".service", __package__)
-    simulation = Simulation(Scenarios(Cache(_DEMO_SCENES).episodes()[:1], config.device))
-    for driver in (config.policy(), fallback_driver):
-        next(closed_loop(simulation, driver))
+    scenarios = Scenarios(Cache(DEMO_SCENES).episodes()[:1], config.device)
+    simulation = Simulation(scenarios)
+    config.policy().rehearse(Reading(brief(scenarios), simulation.observation, simulation.episodes))
 
 
 def serve(args: argparse.Namespace) -> None:

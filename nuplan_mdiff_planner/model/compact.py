@@ -22,7 +22,7 @@ from ..strategy import STRATEGIES
 from .backbone import Backbone, Context, Sizes
 from .guidance import Guidance, unit_shifts
 from .heads import Heads
-from .layers import MASKED, DiTBlock, EncoderBlock, Mixer, Mlp, normalise, split_heads
+from .layers import MASKED, DiTBlock, EncoderBlock, Linear, Mixer, Mlp, normalise, split_heads
 from .schedule import even_times
 
 _TIME_FREQUENCIES = 8
@@ -61,13 +61,13 @@ class CompactBackbone(Backbone):
         self.lanes = Mixer(inputs.LANE_POINTS, inputs.LANE_CHANNELS, narrow // 2, width)
         self.encoder = nn.ModuleList(EncoderBlock(width, heads) for _ in range(architecture.encoder_depth))
 
-        self.scene = nn.Linear(width, 2 * width)
+        self.scene = Linear(width, 2 * width)
         self.time = Mlp(2 * _TIME_FREQUENCIES, _CONDITION_WIDTH, _CONDITION_WIDTH)
-        self.embed = nn.Linear((1 + KNOTS) * len(MOTION), width)
+        self.embed = Linear((1 + KNOTS) * len(MOTION), width)
         self.decoder = nn.ModuleList(
             DiTBlock(width, heads, _CONDITION_WIDTH) for _ in range(architecture.decoder_depth)
         )
-        self.neighbour_head = nn.Linear(width, KNOTS * len(MOTION))
+        self.neighbour_head = Linear(width, KNOTS * len(MOTION))
         self.heads = Heads(Mlp(width, width, KNOTS * len(MOTION)), strategies)
         self.register_buffer("frequencies", 1.6 ** torch.arange(float(_TIME_FREQUENCIES)), persistent=False)
         self.register_buffer("shift_steps", self.as_trajectories(unit_shifts().flatten(1)).flatten(1), persistent=False)

@@ -11,12 +11,24 @@ from torch.nn import functional
 Activation = Callable[[Tensor], Tensor]
 
 MASKED = -1e4  # an attention bias
+_LEAST_ONEDNN_WORK = 1e6  # multiply-adds; below this, its set-up costs more than it saves
+_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+class Linear(nn.Linear):
+    """Infers through oneDNN on a CPU. Torch's default, MKL, is half as fast on AMD's processors."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_plain = x.is_cpu and not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled()
+        if _HAS_ONEDNN and is_plain and x.numel() * self.out_features > _LEAST_ONEDNN_WORK:
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return functional.linear(x, self.weight, self.bias)
 
 
 class Mlp(nn.Module):
     def __init__(self, inputs: int, hidden: int, outputs: int, activation: Activation = functional.silu) -> None:
         super().__init__()
-        self.fc1, self.fc2, self.activation = nn.Linear(inputs, hidden), nn.Linear(hidden, outputs), activation
+        self.fc1, self.fc2, self.activation = Linear(inputs, hidden), Linear(hidden, outputs), activation
 
     def forward(self, x: Tensor) -> Tensor:
         return self.fc2(self.activation(self.fc1(x)))
@@ -32,10 +44,10 @@ class Mixer(nn.Module):
 
     def __init__(self, points: int, channels: int, hidden: int, width: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(channels, hidden)
+        self.embed = Linear(channels, hidden)
         self.across_points = Mlp(points, 2 * points, points)
         self.across_channels = Mlp(hidden, 2 * hidden, hidden)
-        self.pool = nn.Linear(points * hidden, width)
+        self.pool = Linear(points * hidden, width)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.embed(x)
@@ -62,7 +74,7 @@ class EncoderBlock(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.qkv, self.out = Linear(width, 3 * width), Linear(width, width)
         self.mlp = Mlp(width, 2 * width, width)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
@@ -77,8 +89,8 @@ class DiTBlock(nn.Module):
     def __init__(self, width: int, heads: int, condition_width: int) -> None:
         super().__init__()
         self.heads = heads
-        self.modulation = nn.Linear(condition_width, 6 * width)
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.modulation = Linear(condition_width, 6 * width)
+        self.qkv, self.out = Linear(width, 3 * width), Linear(width, width)
         self.mlp = Mlp(width, 3 * width, width)
         nn.init.zeros_(self.modulation.weight)
         with torch.no_grad():

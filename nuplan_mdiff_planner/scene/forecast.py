@@ -173,7 +173,7 @@ def place_on_line(line: Array, state: Array, near: float) -> None:
 def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     count = _select(seen, b, line, own, objects)
-    own[OWN.tracked] = count
+    own[OWN.tracked], own[OWN.touching] = count, 0
     ego = ego_rectangle(seen.ego[b])
     for i in range(count):
         slot, age, future = int(objects[i, OBJECT.slot]), int(objects[i, OBJECT.age]), scene.futures[b, :, i]
@@ -203,4 +203,5 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
         )
         follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < 1.7
         objects[i, OBJECT.kind], objects[i, OBJECT.moving] = box[BOX.kind], moving
-        objects[i, OBJECT.ignored] = follows or separation(ego, load_rectangle(future[0], 0)) <= 0
+        touches = separation(ego, load_rectangle(future[0], 0)) <= 0
+        objects[i, OBJECT.ignored], own[OWN.touching] = follows or touches, touches or own[OWN.touching] > 0

@@ -105,8 +105,8 @@ def _can_stop(room: float, ego: Array) -> bool:
 @scalar
 def _trace_lanes(
     roads: Roads, map_index: int, route: Array, lights: Array, ego: Array, line: Array, lanes: Array
-) -> tuple[float, float]:
-    """Fills the line's points and limits. Returns the stations of the next red light and of the road's end."""
+) -> tuple[float, float, bool]:
+    """Fills the line's points and limits. Returns the stations of a red light and the road's end, and if it is lost."""
     box, first_lane = ego_rectangle(ego), roads.grids[map_index, GRID.first_lane]
     lane, arc = _choose_lane(roads, map_index, route, box, ego[EGO.speed], lanes)
     if lane == NONE:
@@ -114,7 +114,7 @@ def _trace_lanes(
             line[i, LINE.x] = box[0] + (i - STATIONS_BEHIND) * box[2]
             line[i, LINE.y] = box[1] + (i - STATIONS_BEHIND) * box[3]
             line[i, LINE.limit] = 0.0
-        return FAR, FAR
+        return FAR, FAR, True
     lane, arc = _step_back(roads, first_lane, route, lane, arc - STATIONS_BEHIND, box)
     red_light, road_end, vertex, dead_end = FAR, FAR, 0, False
     lanes[0] = 0
@@ -140,7 +140,7 @@ def _trace_lanes(
         ):
             road_end = i - 1.0
         arc += 1.0
-    return red_light, road_end
+    return red_light, road_end, False
 
 
 @scalar
@@ -215,7 +215,7 @@ def lay_guide_line(
     own: Array,
     lanes: Array,
 ) -> None:
-    red_light, road_end = _trace_lanes(roads, map_index, route, lights, ego, line, lanes)
+    red_light, road_end, own[OWN.lost] = _trace_lanes(roads, map_index, route, lights, ego, line, lanes)
     _smooth(line, LINE.x)
     _smooth(line, LINE.y)
     _add_directions(line)

@@ -41,6 +41,8 @@ class _Own(NamedTuple):
     acceleration: int = 4
     red_light: int = 5  # station of the next red light that it can stop for, or FAR
     tracked: int = 6  # rows in use among the forecast objects
+    lost: int = 7  # no lane nearby runs its way, so the line follows its heading
+    touching: int = 8  # it overlaps an object
 
 
 class _Future(NamedTuple):

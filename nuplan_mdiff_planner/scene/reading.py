@@ -14,6 +14,7 @@ from simulator_accel.state import Observation, ago
 
 from .briefing import Briefing
 from .features import Features, allocate_features, describe_scene
+from .firm_stop import plan_firm_stop
 from .forecast import forecast
 from .guide_line import lay_guide_line
 from .judge import JUDGED_POSES, SAFETY_FIRST, TERM, Terms, Workspace, allocate_workspace, judge_plan
@@ -63,6 +64,11 @@ def find_fallbacks(
     search_lattice(roads, seen.status[b, STATUS.map], seen.ego[b], scene, b, weights, work, motions[b], terms[b])
 
 
+@Kernel
+def plan_firm_stops(b: int, egos: Array, plans: Array) -> None:
+    plan_firm_stop(egos[b], plans[b, 0])
+
+
 class Reading:
     """The guide line and forecasts for each row of an observation. `journeys` names each row's route."""
 
@@ -102,6 +108,12 @@ class Reading:
     def fallback(self) -> Tensor:
         """The best rule-made motion [B, KNOTS, MOTION]."""
         return self.search(find_fallbacks, SAFETY_FIRST)
+
+    def firm_stop(self) -> Tensor:
+        """Plans [B, 1, PLAN_POSES, 3]."""
+        plans = self.empty(len(self), 1, PLAN_POSES, 3)
+        plan_firm_stops(len(self), self.seen.ego, plans)
+        return plans
 
     def search(self, kernel: Kernel, weights: Terms) -> Tensor:
         """Runs a kernel that has the arguments of `find_fallbacks`."""

@@ -34,8 +34,11 @@ _GEOMETRY_FIELDS = (
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
-    with atomic_write(path) as file:
-        np.savez_compressed(file, format_version=FORMAT_VERSION, **arrays)
+    """As `np.savez_compressed`, whose fixed level takes three times as long for a few percent less."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in {"format_version": FORMAT_VERSION, **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def _read(path: Path, kind: type) -> dict[str, Any]:

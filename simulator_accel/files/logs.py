@@ -20,6 +20,12 @@ _TAGGED_WINDOW = (-3_000_000, 12_000_000)  # microseconds around the scenario's 
 _UNTAGGED_WINDOW = (0, 20_000_000)
 
 
+class BrokenScenario(ValueError):
+    def __init__(self, key: ScenarioKey, reason: str) -> None:
+        super().__init__(f"scenario {key.token} of {key.log} {reason}")
+        self.reason = reason
+
+
 class ScenarioKey(NamedTuple):
     log: Path
     token: str
@@ -89,10 +95,11 @@ def read_frames(database: sqlite3.Connection, tokens: list[bytes]) -> Frames:
     # nuPlan does not index this table, so it is read in one pass.
     by_frame: dict[bytes, list[tuple[int, int]]] = {token: [] for token in tokens}
     for token, lane, status in database.execute(
-        "SELECT lidar_pc_token, lane_connector_id, status FROM traffic_light_status"
+        "SELECT lidar_pc_token, lane_connector_id, status FROM traffic_light_status "
+        f"WHERE lidar_pc_token IN ({', '.join('?' * len(tokens))})",
+        tokens,
     ):
-        if token in by_frame:
-            by_frame[token].append((int(lane), getattr(COLOUR, status, COLOUR.unknown)))
+        by_frame[token].append((int(lane), getattr(COLOUR, status, COLOUR.unknown)))
     lights = list(by_frame.values())
 
     x, y, qw, qx, qy, qz, vx, vy, ax, ay = np.array([pose[1:] for pose in poses], np.float64).T
@@ -139,8 +146,12 @@ def read_episode(key: ScenarioKey, road_map: RoadMap) -> Episode:
             "LEFT JOIN ego_pose ON ego_pose.token = goal_ego_pose_token WHERE lidar_pc.token = ?",
             (bytes.fromhex(key.token),),
         ).fetchone()
-    if len(frames.times) - start < 3 or not np.isfinite(frames.egos).all() or (np.diff(frames.times) <= 0).any():
-        raise ValueError(f"scenario {key.token} of {key.log} is too short, or has a broken ego pose or timestamp")
+    if len(frames.times) - start < 3:
+        raise BrokenScenario(key, "has fewer than three frames")
+    if not np.isfinite(frames.egos).all():
+        raise BrokenScenario(key, "has an ego state that is not finite")
+    if (np.diff(frames.times) <= 0).any():
+        raise BrokenScenario(key, "repeats a timestamp")
     frames.egos[:, [EGO.x, EGO.y]] -= road_map.origin
     frames.boxes[:, BOX.track] = np.unique(frames.boxes[:, BOX.track], return_inverse=True)[1]
     lights = [localise_lights(lights, road_map) for lights in frames.lights]

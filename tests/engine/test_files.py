@@ -46,6 +46,11 @@ def test_cache_round_trip_is_exact(tmp_path, scene):
     assert_same(Cache(tmp_path)[0], scene)
 
 
+def test_a_cache_of_format_1_opens_without_boundaries():
+    scene = Cache(Path(__file__).with_name("devkit_values"))[0]
+    assert (len(scene.road_map.boundaries), len(scene.road_map.centrelines) > 0) == (0, True)
+
+
 def test_generated_scenarios_survive_the_cache(tmp_path, generated_root):
     episodes = Dataset(generated_root).episodes()
     for scene in episodes:
@@ -182,6 +187,8 @@ def test_maps_read_as_in_the_devkit(devkit, generated_root):
         for shape, expected in (
             (ours.lane_polygons[index], lane.polygon),
             (ours.centrelines[index], lane.baseline_path.linestring),
+            (ours.boundaries[2 * index], lane.left_boundary.linestring),
+            (ours.boundaries[2 * index + 1], lane.right_boundary.linestring),
         ):
             assert shapely.transform(shape, ours.origin.__add__).equals_exact(expected, 1e-6)
         assert ours.lane_ids[ours.successors[index]].tolist() == [int(edge.id) for edge in lane.outgoing_edges]

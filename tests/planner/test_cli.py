@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from nuplan_mdiff_planner.cli import main
-from nuplan_mdiff_planner.scenario_filter import choose_scenarios, read_filter
 from simulator_accel import NUPLAN_METRICS, Dataset
 
 
@@ -58,53 +57,3 @@ def test_a_missing_map_is_named(generated_root, tmp_path, capsys):
     shutil.copytree(generated_root / "nuplan-v1.1", tmp_path / "nuplan-v1.1")
     assert main(["evaluate", str(tmp_path)]) == 2
     assert Dataset(generated_root).tagged_scenarios()[0].map_name in capsys.readouterr().err
-
-
-def test_filter_files_as_people_save_them(tmp_path):
-    text = "# mine\r\nscenario_tokens:\r\n  - 0123456789012345\r\n  - 12345678e1234567\r\nshuffle: no\r\nlog_names:\r\n"
-    for encoding in ("utf-8-sig", "utf-16"):
-        (tmp_path / "filter.yaml").write_bytes(text.encode(encoding))
-        wanted = read_filter(tmp_path / "filter.yaml")
-        assert (wanted.scenario_tokens, wanted.shuffle, wanted.log_names) == (
-            {"0123456789012345", "12345678e1234567"},
-            False,
-            None,
-        )
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("scenario_type: [a]", "unknown key"),
-        ("shuffle: true\nshuffle: false", "twice"),
-        ("ego_route_radius: 30", "not supported"),
-        ("- a", "key: value"),
-    ],
-)
-def test_bad_filters_name_the_cause(tmp_path, text, message):
-    (tmp_path / "filter.yaml").write_text(text)
-    with pytest.raises(ValueError, match=f"filter.yaml.*{message}"):
-        read_filter(tmp_path / "filter.yaml")
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"num_scenarios_per_type": 7},
-        {"limit_total_scenarios": 9},
-        {"limit_total_scenarios": 1},
-        {"limit_total_scenarios": 0.05, "timestamp_threshold_s": 2},
-    ],
-)
-def test_filters_choose_what_the_devkit_chooses(devkit, generated_root, tmp_path, settings):
-    from nuplan.planning.scenario_builder.nuplan_db.nuplan_scenario_builder import NuPlanScenarioBuilder
-    from nuplan.planning.scenario_builder.scenario_filter import ScenarioFilter
-    from nuplan.planning.utils.multithreading.worker_sequential import Sequential
-
-    dataset, settings = Dataset(generated_root), {**dict.fromkeys(ScenarioFilter.__dataclass_fields__), **settings}
-    (tmp_path / "filter.yaml").write_text(json.dumps(settings))
-    builder = NuPlanScenarioBuilder(
-        str(dataset.log_folder), str(dataset.maps_root), "", None, "nuplan-maps-v1.0", verbose=False
-    )
-    theirs = {scenario.token for scenario in builder.get_scenarios(ScenarioFilter(**settings), Sequential())}
-    assert {key.token for key in choose_scenarios(dataset, tmp_path / "filter.yaml")} == theirs

@@ -13,6 +13,7 @@ from nuplan_mdiff_planner.scene.judge import TERM
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
 from nuplan_mdiff_planner.training.teacher import teacher_driver
+from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import BOX, EGO, KIND, METRIC, Cache, Scenarios, Simulation
 from tests.scenes import DEMO_SCENES, first_reading
 from tests.synthetic import JUNCTION, Actor, episode, straight_plans, street
@@ -108,6 +109,20 @@ def test_samples_that_are_not_finite_give_way_to_the_fallback(safety_check):
     decision = Policy(model, Sampling(safety_check=safety_check))(first_reading([episode([Actor(25, 0)], ONE_LANE)]))
     assert decision.chosen.item() == FALLBACK
     assert decision.plan[0, :, 0].max() < 25 - 4.049 - 4.5 / 2
+
+
+@pytest.mark.parametrize("speed", [0.3, 1.0, 3.0, 12.0])
+def test_the_firm_stop_ends_sooner_than_a_standing_plan_and_does_not_roll_back(speed):
+    data = TrainingSet([episode(speed=speed)] * 2)
+    simulation, speeds = Simulation(data.scenarios), []
+    for _ in range(80):
+        plans = straight_plans(simulation.observation.ego, 0.0)
+        plans[0] = data.read(simulation).firm_stop()[0, 0]
+        simulation.step(plans)
+        speeds.append(simulation.observation.ego[:, EGO.speed].tolist())
+    firm, standing = (np.array(speeds) > 0.05).sum(0)
+    assert firm < 0.7 * standing
+    assert np.min(speeds) > -0.05
 
 
 CROWD = [Actor(x, y, 5) for x in range(-60, 90, 6) for y in (-3.5, 3.5, 8, -9, 12, -13, 16, -17)]

@@ -110,8 +110,9 @@ def test_imitation_learns_the_logged_driver_and_not_the_teacher(architecture, tm
     assert plan[50, :2].tolist() == pytest.approx([20, 1], abs=0.6)
 
 
-def test_logs_too_short_to_learn_from_are_refused(cache, tmp_path):
-    with pytest.raises(ValueError, match="at least 8 s"):
+def test_logs_too_short_to_learn_from_are_refused(tmp_path):
+    cache = cached([episode(steps=20)], tmp_path)
+    with pytest.raises(ValueError, match="at least 3 s"):
         imitate(cache, cache, IMITATE.model_copy(update={"labels": "log"}), tmp_path)
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from .files import CITY_SITES
 from .log_file import write_log
 from .map_file import write_index, write_map
 from .scenario import draw_scenarios
+from .sites import CITY_SITES
 from .world import build_world
 
 _MAX_BATCH = 25  # scenarios from one world

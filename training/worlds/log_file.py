@@ -5,15 +5,18 @@ from __future__ import annotations
 import hashlib
 import itertools
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from simulator_accel.files.atomic import atomic_path
+
 from . import curves
 from .boxes import EGO_AXLE_TO_CENTRE, Boxes
-from .files import Site, atomically
 from .scenario import END_FRAME, FRAME_PERIOD, START_FRAME, Scenario
+from .sites import Site
 
 _TAG_FRAME = START_FRAME + round(3.0 / FRAME_PERIOD)
 _FIRST_TIMESTAMP = 1_620_000_000_000_000  # microseconds
@@ -77,9 +80,21 @@ class _Tables:
         return tokens
 
 
+@contextmanager
+def _new_log(path: Path) -> Iterator[sqlite3.Connection]:
+    with atomic_path(path) as partial:
+        try:
+            with closing(sqlite3.connect(partial)) as database:
+                database.executescript(_SCHEMA)
+                yield database
+                database.commit()
+                database.executescript(_INDEXES)
+        except sqlite3.OperationalError as error:  # such as a full disk
+            raise OSError(str(error)) from error
+
+
 def write_log(path: Path, scenario: Scenario, map_name: str, site: Site) -> None:
-    with atomically(path) as partial, closing(sqlite3.connect(partial)) as database:
-        database.executescript(_SCHEMA)
+    with _new_log(path) as database:
         tables = _Tables(database, path.stem)
         frames = _add_frames(tables, scenario, path.stem, map_name, site)
         _add_boxes(tables, scenario.others, frames, site)
@@ -91,8 +106,6 @@ def write_log(path: Path, scenario: Scenario, map_name: str, site: Site) -> None
                 lane_connector_id=np.tile(list(scenario.signals), len(frames)),
                 status=np.where(np.stack(list(scenario.signals.values()), axis=1).ravel(), "green", "red"),
             )
-        database.commit()
-        database.executescript(_INDEXES)
 
 
 def _add_frames(tables: _Tables, scenario: Scenario, name: str, map_name: str, site: Site) -> np.ndarray:

@@ -11,10 +11,13 @@ import numpy as np
 import pyogrio.raw
 import pyproj
 import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from simulator_accel.files.atomic import atomic_path
 
 from . import curves
-from .files import CITY_SITES, Site, atomically
 from .road_map import Lane, RoadMap
+from .sites import CITY_SITES, Site
 
 _VERSION = "1"
 _CROSSWALK_WIDTH = 3.0
@@ -53,7 +56,7 @@ def write_map(maps: Path, name: str, road_map: RoadMap, site: Site, has_speed_li
         return np.column_stack(to_degrees.transform(*(points + site.origin).T))
 
     # GDAL insists on the file's suffix, so the layers are gathered elsewhere.
-    with tempfile.TemporaryDirectory() as folder, atomically(_map_path(maps, name)) as partial:
+    with tempfile.TemporaryDirectory() as folder, atomic_path(_map_path(maps, name)) as partial:
         path = Path(folder) / "map.gpkg"
         meta = [np.array([text], dtype=object) for text in ("projectedCoordSystem", f"epsg:{site.epsg}")]
         for layer, rows in _rows(road_map, has_speed_limits).items():
@@ -64,8 +67,8 @@ def write_map(maps: Path, name: str, road_map: RoadMap, site: Site, has_speed_li
                 np.where(absent, 0, column).astype(_NON_INTEGER_COLUMNS.get(name, np.int64))
                 for name, column, absent in zip(names, values[:, 1:].T, missing)
             ]
-            pyogrio.raw.write(
-                str(path),
+            _write_layer(
+                path,
                 shapely.to_wkb(shapely.transform(values[:, 0], project)),
                 columns,
                 names,
@@ -75,8 +78,15 @@ def write_map(maps: Path, name: str, road_map: RoadMap, site: Site, has_speed_li
                 crs="EPSG:4326",
                 layer_options={"SPATIAL_INDEX": "NO"},
             )
-        pyogrio.raw.write(str(path), None, meta, ["key", "value"], layer="meta")
+        _write_layer(path, None, meta, ["key", "value"], layer="meta")
         partial.write_bytes(path.read_bytes())
+
+
+def _write_layer(path: Path, *content: Any, **options: Any) -> None:
+    try:
+        pyogrio.raw.write(str(path), *content, **options)
+    except (DataLayerError, DataSourceError) as error:
+        raise OSError(f"is the disk of {path.parent} full? GDAL says: {error}") from error
 
 
 def write_index(maps: Path) -> None:
@@ -85,7 +95,7 @@ def write_index(maps: Path) -> None:
         if not _map_path(maps, city).exists():
             write_map(maps, city, RoadMap(), site, has_speed_limits=False)
     names = sorted(folder.name for folder in maps.iterdir() if _map_path(maps, folder.name).exists())
-    with atomically(maps / "nuplan-maps-v1.0.json") as partial:
+    with atomic_path(maps / "nuplan-maps-v1.0.json") as partial:
         partial.write_text(json.dumps({name: {"version": _VERSION} for name in names}, indent=1))
 
 

@@ -28,4 +28,4 @@ def run(program: str, options: dict[str, object]) -> None:
     command += [f"--{name}={value}" for name, value in options.items()]
     result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "SUMO_HOME": str(home)})
     if result.returncode:
-        raise RuntimeError(f"{program} failed: {result.stderr.strip()}")
+        raise ChildProcessError(f"{program} stopped with status {result.returncode}: {result.stderr.strip()}")

@@ -20,7 +20,7 @@ from ...strategy import STRATEGIES
 from ..backbone import Backbone, Context
 from ..guidance import Guidance, secant_guidance
 from ..heads import Heads
-from ..layers import MASKED, Mlp, attend, split_heads
+from ..layers import MASKED, Linear, Mlp, attend, split_heads
 from ..schedule import log_snr_times
 from .architecture import LANE_POINTS, POSE_CHANNELS, DiffusionPlannerArchitecture, Statistics
 from .bending import bend
@@ -50,10 +50,10 @@ class Scale(nn.Module):
 class _Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.modulation = heads, nn.Linear(width, 6 * width)
+        self.heads, self.modulation = heads, Linear(width, 6 * width)
         self.norm1, self.norm2, self.norm3, self.norm4 = (nn.LayerNorm(width) for _ in range(4))
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.query, self.scene_out = nn.Linear(width, width), nn.Linear(width, width)
+        self.qkv, self.out = Linear(width, 3 * width), Linear(width, width)
+        self.query, self.scene_out = Linear(width, width), Linear(width, width)
         self.mlp1, self.mlp2 = (gelu_mlp(width, 4 * width, width, "tanh") for _ in range(2))
 
     def forward(self, x: Tensor, condition: Tensor, bias: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -74,9 +74,9 @@ class _Decoder(nn.Module):
         self.roles = nn.Parameter(0.02 * torch.randn(2, width))  # the ego's, then any neighbour's
         self.time = Mlp(2 * _TIME_FREQUENCIES, width, width)
         self.blocks = nn.ModuleList(_Block(width, sizes.attention_heads) for _ in range(sizes.decoder_depth))
-        self.modulation, self.norm = nn.Linear(width, 2 * width), nn.LayerNorm(width)
+        self.modulation, self.norm = Linear(width, 2 * width), nn.LayerNorm(width)
         self.widen = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.LayerNorm(4 * width)
+            nn.LayerNorm(width), Linear(width, 4 * width), nn.GELU("tanh"), nn.LayerNorm(4 * width)
         )
 
 
@@ -94,8 +94,8 @@ class DiffusionPlannerBackbone(Backbone):
         self.scales = nn.ModuleDict({name: Scale(statistics) for name, statistics in architecture.normaliser})
         self.encoder, self.decoder = Encoder(architecture), _Decoder(architecture)
         self.route = PolylineEncoder(architecture.route_lanes * LANE_POINTS, POSE_CHANNELS, 32, 64, 1, width)
-        self.scene = nn.Linear(width, architecture.decoder_depth * 2 * width)
-        self.neighbour_head = nn.Linear(4 * width, (PLAN_POSES - 1) * POSE_CHANNELS)
+        self.scene = Linear(width, architecture.decoder_depth * 2 * width)
+        self.neighbour_head = Linear(4 * width, (PLAN_POSES - 1) * POSE_CHANNELS)
         for name, module in self.named_modules():
             if isinstance(module, nn.Linear):
                 nn.init.xavier_uniform_(module.weight, gain=0 if name.endswith(("modulation", "head")) else 1)

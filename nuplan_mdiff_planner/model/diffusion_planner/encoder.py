@@ -8,13 +8,12 @@ from torch.nn import functional
 
 from simulator_accel.columns import HISTORY_FRAMES
 
-from ..layers import MASKED, Mlp, attend, split_heads
+from ..layers import MASKED, Linear, Mlp, attend, split_heads
 from .architecture import LANE_POINTS, POSE_CHANNELS, STATIC_CHANNELS, DiffusionPlannerArchitecture
 from .inputs import Inputs
 
 _GEOMETRY = 8  # channels of an agent or a lane, before its one-hot
 _MIXER_TOKENS, _MIXER_WIDTH = 64, 128
-_CHUNK = 16  # polylines whose activations fit in a CPU core's cache
 
 
 def gelu_mlp(inputs: int, hidden: int, outputs: int, approximate: str = "none") -> Mlp:
@@ -44,21 +43,18 @@ class PolylineEncoder(nn.Module):
         self.norm, self.out = nn.LayerNorm(hidden), gelu_mlp(hidden, width, width)
 
     def forward(self, lines: Tensor, attributes: Tensor | float = 0.0) -> Tensor:
-        pooled = []
-        for chunk in [lines] if lines.is_cuda else lines.split(_CHUNK):
-            x = self.across_points.along_rows(self.across_channels(chunk))
-            for block in self.blocks:
-                x = block(x, pool=block is self.blocks[-1])
-            pooled.append(x)
-        return self.out(self.norm(torch.cat(pooled) + attributes))
+        x = self.across_points.along_rows(self.across_channels(lines))
+        for block in self.blocks:
+            x = block(x, pool=block is self.blocks[-1])
+        return self.out(self.norm(x + attributes))
 
 
 class _FusionBlock(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads, self.norm1, self.norm2 = heads, nn.LayerNorm(width), nn.LayerNorm(width)
-        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
-        self.out, self.mlp = nn.Linear(width, width), gelu_mlp(width, 4 * width, width)
+        self.query, self.key_value = Linear(width, width), Linear(width, 2 * width)
+        self.out, self.mlp = Linear(width, width), gelu_mlp(width, 4 * width, width)
 
     def forward(self, x: Tensor, bias: Tensor) -> Tensor:
         (query,) = split_heads(self.query(self.norm1(x)), 1, self.heads)
@@ -72,12 +68,12 @@ class Encoder(nn.Module):
         super().__init__()
         width, stem = sizes.width, (_MIXER_TOKENS, _MIXER_WIDTH, sizes.encoder_depth, sizes.width)
         self.agents = PolylineEncoder(HISTORY_FRAMES, _GEOMETRY + 1, *stem)
-        self.agent_kind = nn.Linear(3, _MIXER_WIDTH)
+        self.agent_kind = Linear(3, _MIXER_WIDTH)
         self.statics = gelu_mlp(STATIC_CHANNELS, width, width)
         self.lanes = PolylineEncoder(LANE_POINTS, _GEOMETRY, *stem)
-        self.limit, self.light = nn.Linear(1, _MIXER_WIDTH), nn.Linear(4, _MIXER_WIDTH)
+        self.limit, self.light = Linear(1, _MIXER_WIDTH), Linear(4, _MIXER_WIDTH)
         self.no_limit = nn.Parameter(torch.zeros(1, _MIXER_WIDTH))
-        self.place = nn.Linear(POSE_CHANNELS + 3, width)
+        self.place = Linear(POSE_CHANNELS + 3, width)
         self.fusion = nn.ModuleList(_FusionBlock(width, sizes.attention_heads) for _ in range(sizes.encoder_depth))
         self.norm = nn.LayerNorm(width)
 

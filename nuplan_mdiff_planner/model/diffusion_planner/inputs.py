@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-import weakref
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.weak import WeakIdKeyDictionary
 
 from simulator_accel.columns import BOX, COLOUR, EGO, HISTORY_FRAMES, KIND, STATUS
 from simulator_accel.geometry import FAR, box_rectangle, norm, to_frame, wrap
@@ -44,6 +44,7 @@ from .route_rules import RouteRules, rows_on_route
 
 _LANE_RANGE = 100.0  # m, half the side of a square
 _BLOCK_RANGE = 1.0
+_WIDEST_HALF_LANE = 15.0  # m; any block under the ego has a lane this near
 _ALIGNED_DISTANCE, _ALIGNED_ANGLE = 3.0, math.pi / 4
 _VULNERABLE = 10  # pedestrians and bicycles that may displace vehicles
 _ELSEWHERE, _UNDER_EGO, _ALIGNED = range(3)  # how well a lane's block explains the ego's pose
@@ -166,11 +167,13 @@ def _is_aligned(line: Array, ego: Array) -> bool:
 
 
 @scalar
-def _rate_blocks(roads: Roads, atlas: Atlas, ego: Array, lanes: Array, gaps: Array, blocks: Array) -> None:
+def _rate_blocks(roads: Roads, atlas: Atlas, ego: Array, lanes: Array, distances: Array, blocks: Array) -> None:
     """Where no block is under the ego, the nearest roadblock and the nearest connector stand in."""
-    x, y = ego[EGO.x], ego[EGO.y]
+    x, y, gaps = ego[EGO.x], ego[EGO.y], distances[:, 1]  # the lanes' own gaps have done their work
     on_a_block, nearest_roadblock, nearest_connector = False, FAR, FAR
     for row in range(len(lanes)):
+        if on_a_block and distances[row, 0] > _WIDEST_HALF_LANE:
+            break
         rings = atlas.vertices[shape_rows(atlas, lanes[row], BLOCK_POLYGON)]
         gaps[row] = polygon_distance(rings, x, y)
         if gaps[row] == 0 or (gaps[row] < 2 * _BLOCK_RANGE and line_meets_square(rings, x, y, _BLOCK_RANGE)):
@@ -195,7 +198,7 @@ def describe_lanes(
     x, y, cos, sin = ego[EGO.x], ego[EGO.y], math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])
     ranked = ranking.lanes[b]
     count = _rank_lanes(roads, atlas, map_index, x, y, ranked, ranking.distances[b])
-    _rate_blocks(roads, atlas, ego, ranked[:count], ranking.distances[b, :, 1], ranking.blocks[b])
+    _rate_blocks(roads, atlas, ego, ranked[:count], ranking.distances[b], ranking.blocks[b])
     for row in range(count):
         points, colour = atlas.points[ranked[row]], light_colour(roads, map_index, lights, ranked[row])
         if not math.isnan(atlas.limits[ranked[row]]):
@@ -210,7 +213,7 @@ def describe_lanes(
 
 
 class _Navigator:
-    """What is worked out once for a briefing."""
+    """What is worked out once for a set of maps."""
 
     def __init__(self, briefing: Briefing) -> None:
         self.atlas = to_device(join_atlases(briefing.maps), briefing.device)
@@ -222,7 +225,7 @@ class _Navigator:
         return rows_on_route(self._repair[map_index](block_ids, here, best == _ALIGNED), [block for block, _ in rated])
 
 
-_navigators: weakref.WeakKeyDictionary[Briefing, _Navigator] = weakref.WeakKeyDictionary()
+_navigators = WeakIdKeyDictionary()  # each lasts as long as the arrays of its maps
 
 
 def agent_slots(reading: Reading, count: int) -> Tensor:
@@ -234,9 +237,9 @@ def agent_slots(reading: Reading, count: int) -> Tensor:
 
 def build_inputs(reading: Reading, sizes: DiffusionPlannerArchitecture) -> Inputs:
     briefing, seen = reading.briefing, reading.seen
-    if briefing not in _navigators:
-        _navigators[briefing] = _Navigator(briefing)
-    navigator = _navigators[briefing]
+    if briefing.roads.lanes not in _navigators:
+        _navigators[briefing.roads.lanes] = _Navigator(briefing)
+    navigator = _navigators[briefing.roads.lanes]
 
     def filled(value: int, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.full((len(reading), *shape), value, dtype=dtype, device=reading.device)

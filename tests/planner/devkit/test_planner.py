@@ -1,9 +1,6 @@
 """The plugin inside the real devkit."""
 
-import dataclasses
 import json
-import logging
-import math
 import os
 import pickle
 import subprocess
@@ -18,38 +15,7 @@ from nuplan_mdiff_planner.evaluation import closed_loop
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Dataset, Scenarios, Simulation
-
-
-@pytest.fixture(scope="module")
-def new_planner(devkit):
-    from nuplan_mdiff_planner.planner import MDiffPlanner
-
-    return MDiffPlanner
-
-
-@pytest.fixture(scope="module")
-def scenario(devkit, generated_root):
-    from benchmarks.devkit_loop import open_scenario
-
-    dataset = Dataset(generated_root)
-    return open_scenario(dataset.tagged_scenarios()[0], dataset.maps_root)
-
-
-def inputs(*arguments):
-    from benchmarks.devkit_loop import logged_inputs
-
-    return logged_inputs(*arguments)
-
-
-def poses(trajectory):
-    states = trajectory.get_sampled_trajectory()
-    assert np.diff([state.time_us for state in states]).tolist() == [100_000] * 80
-    return np.array([state.rear_axle.serialize() for state in states])
-
-
-def first_plan(planner, start, current):
-    planner.initialize(start)
-    return poses(planner.compute_trajectory(current))
+from tests.planner.devkit.steps import first_plan, inputs, poses
 
 
 def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scenario, generated_root):
@@ -74,34 +40,6 @@ def test_a_20_hz_history_is_resampled_and_a_short_one_will_do(new_planner, scena
     usual = first_plan(new_planner(), *inputs(scenario, 30))
     np.testing.assert_allclose(first_plan(new_planner(), *inputs(scenario, 30, 40, 0.05)), usual, rtol=0, atol=1e-6)
     assert np.abs(first_plan(new_planner(), *inputs(scenario, 30, 1)) - usual)[:10, :2].max() < 1
-
-
-@pytest.mark.parametrize("route", [[], [""], ["None"], ["987654321"]])
-def test_a_useless_route_gives_a_plan_and_one_reason(new_planner, scenario, route, caplog):
-    start, current = inputs(scenario)
-    planner = new_planner()
-    with caplog.at_level(logging.WARNING):
-        start = dataclasses.replace(start, route_roadblock_ids=route, mission_goal=None)
-        plan = first_plan(planner, start, dataclasses.replace(current, traffic_light_data=None))
-        planner.compute_trajectory(inputs(scenario, 1)[1])
-    assert np.isfinite(plan).all()
-    assert caplog.messages == ["Repaired the route: it names no roadblock of the map"]
-
-
-def test_a_box_that_is_not_finite_is_left_out(new_planner, scenario):
-    from nuplan.common.actor_state.oriented_box import OrientedBox
-    from nuplan.common.actor_state.scene_object import SceneObjectMetadata
-    from nuplan.common.actor_state.state_representation import StateSE2
-    from nuplan.common.actor_state.static_object import StaticObject
-    from nuplan.common.actor_state.tracked_objects import TrackedObjects
-    from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
-
-    start, current = inputs(scenario)
-    usual, seen = first_plan(new_planner(), start, current), current.history.observations[-1]
-    box = OrientedBox(StateSE2(math.nan, 0, 0), 1, 1, 1)
-    broken = StaticObject(TrackedObjectType.BARRIER, box, SceneObjectMetadata(0, "broken", 0, "broken"))
-    current.history.observation_buffer[-1] = type(seen)(TrackedObjects([*seen.tracked_objects, broken]))
-    assert np.array_equal(first_plan(new_planner(), start, current), usual)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """The entry point, driven by the real devkit's RemotePlanner on 127.0.0.1."""
 
 import dataclasses
-import os
 import socket
 
 import numpy as np
@@ -10,9 +9,6 @@ import pytest
 from benchmarks.remote import drive, entry_point, remote_planner
 from nuplan_mdiff_planner.devkit.submission import main
 from simulator_accel import Dataset
-
-# The devkit's generated code needs this, and collecting the training tests imports protobuf before any test runs.
-os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,4 +1,6 @@
 import itertools
+import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,10 @@ import shapely
 pytest.importorskip("sumo")
 
 from nuplan_mdiff_planner.training.worlds import curves
+from nuplan_mdiff_planner.training.worlds.log_file import write_log
+from nuplan_mdiff_planner.training.worlds.map_file import write_map
 from nuplan_mdiff_planner.training.worlds.scenario import END_FRAME, FRAME_PERIOD, START_FRAME, draw_scenarios
+from nuplan_mdiff_planner.training.worlds.sites import CITY_SITES
 from nuplan_mdiff_planner.training.worlds.world import World, build_world
 
 
@@ -58,3 +63,17 @@ def test_the_ego_drives_its_route_without_slipping_or_touching_anything(world: W
         rear_axle = ego.position[:, 0] - 1.461 * curves.direction(ego.heading[:, 0])
         sideways = (np.gradient(rear_axle, FRAME_PERIOD, axis=0) * curves.leftward(ego.heading[:, 0])).sum(axis=1)
         assert np.abs(sideways[START_FRAME:END_FRAME]).max() < 0.3
+
+
+def test_a_full_disk_is_an_os_error_that_names_the_file(world: World, tmp_path: Path) -> None:
+    scenario, site = next(draw_scenarios(np.random.default_rng(0), world, signalised=False)), CITY_SITES["us-ma-boston"]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"could not write .*log\.db"):
+            write_log(tmp_path / "log.db", scenario, "town", site)
+        with pytest.raises(OSError, match=r"could not write .*map\.gpkg"):
+            write_map(tmp_path, "town", world.road_map, site, has_speed_limits=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -1,0 +1,143 @@
+"""Wall time and peak memory of every command and of the Python interface, each in a new process on one thread.
+
+Each has a small input and one ten times larger. Kernels and the sentence encoder are already on disk.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.engine import spread
+from benchmarks.peers import data_root, use_checkout
+from simulator_accel import Dataset
+
+_BIN = Path(sys.executable).parent
+_SIZES = {"small": 1, "large": 10}
+_PLANNER_LOOP = """
+import sys
+from benchmarks.peers import data_root, use_checkout
+use_checkout("devkit")
+from benchmarks.devkit_loop import logged_inputs, open_scenario
+from nuplan_mdiff_planner.planner import MDiffPlanner
+from simulator_accel import Dataset
+dataset = Dataset(data_root())
+start, current = logged_inputs(open_scenario(dataset.tagged_scenarios()[0], dataset.maps_root))
+planners = [MDiffPlanner() for _ in range(int(sys.argv[1]))]  # the devkit keeps them all until its run ends
+for planner in planners:
+    planner.initialize(start)
+    planner.compute_trajectory(current)
+    planner.generate_planner_report()
+"""
+_ENVIRONMENT_LOOP = """
+import sys
+from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
+from simulator_accel import Cache, DrivingEnv, Scenarios
+from tests.synthetic import straight_plans
+env = DrivingEnv(Scenarios(Cache(DEMO_SCENES).episodes()), int(sys.argv[1]), "reactive")
+for _ in range(500):
+    env.step(straight_plans(env.simulation.observation.ego, 5.0))
+"""
+
+
+@functools.cache
+def _scratch() -> Any:
+    return tempfile.TemporaryDirectory()
+
+
+def _path(name: object) -> Path:
+    return Path(_scratch().name) / str(name)
+
+
+def _written(name: str, content: dict[str, Any]) -> Path:
+    _path(name).write_text(json.dumps(content))
+    return _path(name)
+
+
+def _run(name: str, program: str, *arguments: object) -> dict[str, float]:
+    with tempfile.TemporaryFile() as output:
+        began, command = time.perf_counter(), [_BIN / program, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode, seconds = status, time.perf_counter() - began
+        output.seek(0)
+        if status:
+            raise ChildProcessError(f"{name} failed: {output.read().decode()[-2000:]}")
+    return {f"{name}_s": seconds, f"{name}_mb": usage.ru_maxrss / 1e3}
+
+
+def _some(count: int) -> list[object]:
+    tokens = [key.token for key in spread(Dataset(data_root()).tagged_scenarios(), count)]
+    return [data_root(), "--filter", _written("filter.yaml", {"scenario_tokens": tokens})]
+
+
+def driving() -> dict[str, float]:
+    figures = _run("help", "mdiff", "--help") | _run("train_help", "mdiff-train", "--help")
+    for name, options in (("drive_one", ["--scene", 1]), ("drive", []), ("drive_all_styles", ["--all-styles"])):
+        figures |= _run(name, "mdiff", "drive", "--out", _path("drive.gif"), *options)
+    for size, scale in _SIZES.items():
+        texts = [f"I have {minutes} minutes to catch my train" for minutes in range(10 * scale)]
+        figures |= _run(f"interpret_{size}", "mdiff", "interpret", *texts)
+        figures |= _run(f"environment_{size}", "python", "-c", _ENVIRONMENT_LOOP, 30 * scale)
+    return figures
+
+
+def scoring() -> dict[str, float]:
+    use_checkout("devkit")
+    figures: dict[str, float] = {}
+    for size, scale in _SIZES.items():
+        figures |= _run(f"evaluate_{size}", "mdiff", "evaluate", *_some(6 * scale))
+        figures |= _run(f"simulate_{size}", "mdiff", "simulate", *_some(2 * scale), "--workers", 1)
+        figures |= _run(f"planners_{size}", "python", "-c", _PLANNER_LOOP, 100 * scale)
+    return figures
+
+
+def importing() -> dict[str, float]:
+    from benchmarks.diffusion_planner_peer import write_random_weights
+
+    figures: dict[str, float] = {}
+    for size, sizes in (("small", {}), ("large", {"hidden_dim": 576, "encoder_depth": 4, "decoder_depth": 5})):
+        _path(size).mkdir()
+        write_random_weights(_path(size), **sizes)
+        files = _path(size) / "latest.pth", "--out", _path(size) / "out"
+        figures |= _run(f"import_{size}", "mdiff", "import-checkpoint", *files)
+    return figures
+
+
+def training() -> dict[str, float]:
+    """The trainers do the same work on both caches, so that only the size of the data differs."""
+    loop = {"iterations": 2, "environments": 16, "window": 10}
+    recipe = {
+        "imitate": {
+            "rounds": 2,
+            "first_round_states": 600,
+            "states_per_round": 600,
+            "updates_per_round": 10,
+            "window": 10,
+        },
+        "rft": {**loop, "selection": "all"},
+        "grpo": loop,
+    }
+    figures: dict[str, float] = {}
+    for size, scale in _SIZES.items():
+        worlds, cache, settings = _path(f"worlds-{size}"), _path(f"cache-{size}"), _written("recipe.yaml", recipe)
+        figures |= _run(
+            f"generate_{size}", "mdiff-train", "generate", worlds, "--scenarios", 10 * scale, "--workers", 1
+        )
+        figures |= _run(f"cache_{size}", "mdiff-train", "cache", worlds, cache, "--workers", 1)
+        for stage in recipe:
+            own = ["--style", "aggressive"] if stage == "grpo" else ["--validation", _path("cache-small")]
+            files = "--recipe", settings, "--out", _path(f"{stage}-{size}")
+            figures |= _run(f"{stage}_{size}", "mdiff-train", stage, cache, *own, *files)
+        settings = _written("all.yaml", {**recipe, "training_scenarios": 4 * scale, "validation_scenarios": 4})
+        figures |= _run(
+            f"all_{size}", "mdiff-train", "all", "--recipe", settings, "--out", _path(f"all-{size}"), "--workers", 1
+        )
+    return figures

@@ -1,0 +1,112 @@
+"""Our planning step and our preprocessing beside Diffusion Planner's, on the same scenarios."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import statistics
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+
+from benchmarks.diffusion_planner_peer import (
+    PUBLISHED_SIZES,
+    our_planner,
+    their_planner,
+    use_peer,
+    write_random_weights,
+)
+from benchmarks.engine import spread
+from benchmarks.peers import data_root
+from nuplan_mdiff_planner.model.backbone import Backbone
+from nuplan_mdiff_planner.model.checkpoint import new_model
+from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionPlannerArchitecture
+from nuplan_mdiff_planner.training import samples
+from nuplan_mdiff_planner.training.run_folder import write_tensors
+from nuplan_mdiff_planner.training.training_set import TrainingSet
+from simulator_accel import Cache, Dataset
+from simulator_accel.columns import PLAN_POSES
+from simulator_accel.files.cache import write_episode
+from simulator_accel.files.logs import ScenarioKey
+
+_STEP_SCENARIOS, _STEPS = 8, 8
+_CACHE_MAPS, _SCENARIOS_OF_A_MAP = 20, 12
+
+
+def step() -> dict[str, float]:
+    """Whole `compute_trajectory` calls on logged inputs, in turn, with the same weights and 11 network calls."""
+    use_peer()
+    from benchmarks.devkit_loop import logged_inputs, open_scenario
+
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)  # random weights are never safe
+    dataset = Dataset(data_root())
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_random_weights(folder)
+        planners = {
+            "ours": our_planner(folder),
+            "ours_checked": our_planner(folder, True),
+            "theirs": their_planner(folder),
+        }
+        seconds: dict[str, list[float]] = {name: [] for name in planners}
+        for key in spread(dataset.tagged_scenarios(), _STEP_SCENARIOS):
+            scenario = open_scenario(key, dataset.maps_root)
+            starts, inputs = zip(*(logged_inputs(scenario, number) for number in range(_STEPS)))
+            for name, planner in planners.items():
+                planner.initialize(starts[0])
+                for current in inputs:
+                    planner.compute_trajectory(current)
+                seconds[name] += planner.generate_planner_report().compute_trajectory_runtimes
+    figures = {f"{name}_median_ms": 1e3 * statistics.median(times) for name, times in seconds.items()}
+    return {**figures, "ratio": figures["theirs_median_ms"] / figures["ours_median_ms"]}
+
+
+def _our_samples(dataset: Dataset, keys: list[ScenarioKey], model: Backbone, folder: Path) -> tuple[int, float]:
+    """From a map's logs, through the cache, to a file with a sample for every frame. Returns the count and seconds."""
+    road_map, began = dataset.road_map(keys[0].map_name), time.process_time()
+    for key in keys:
+        write_episode(folder, dataset.episode(key))
+    cache = Cache(folder)
+    cache._road_map = lambda name: road_map
+    data = TrainingSet(cache.episodes())
+    states = sum(scene.steps + 2 - samples.LEAST_LOGGED_STEPS for scene in data.scenarios.episodes)
+    labelled = samples.from_log(data, model, samples.Drives(states, 1, 0.5), torch.Generator().manual_seed(0))
+    arrays = samples.collect(labelled, states)
+    write_tensors(folder / "samples", {str(i): array for i, array in enumerate(arrays)})
+    return len(arrays[0]), time.process_time() - began
+
+
+def _their_sample(dataset: Dataset, key: ScenarioKey, folder: Path) -> float:
+    from diffusion_planner.data_process.data_processor import DataProcessor
+
+    from benchmarks.devkit_loop import open_scenario
+
+    began = time.process_time()
+    DataProcessor(SimpleNamespace(**PUBLISHED_SIZES, save_path=folder)).work([open_scenario(key, dataset.maps_root)])
+    return time.process_time() - began
+
+
+def preprocessing() -> dict[str, float]:
+    """CPU time for each training sample. Both sides are timed on their second pass, with the map already loaded."""
+    use_peer()
+    warnings.simplefilter("ignore")
+    dataset, model = Dataset(data_root()), new_model(DiffusionPlannerArchitecture())
+    by_map: dict[str, list[ScenarioKey]] = {}
+    for key in dataset.tagged_scenarios():
+        by_map.setdefault(key.map_name, []).append(key)
+    ours, theirs = [], []
+    for keys in spread(list(by_map.values()), _CACHE_MAPS):
+        with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
+            folder, keys = Path(name), spread(keys, _SCENARIOS_OF_A_MAP)
+            ours.append([_our_samples(dataset, keys, model, folder) for _ in range(2)][-1])
+            for key in spread([key for key in keys if dataset.episode(key).steps >= PLAN_POSES], 2):
+                theirs.append([_their_sample(dataset, key, folder) for _ in range(2)][-1])
+    count, seconds = map(sum, zip(*ours))
+    figures = {"our_samples": count, "ours_ms": 1e3 * seconds / count, "theirs_ms": 1e3 * statistics.mean(theirs)}
+    return {**figures, "ratio": figures["theirs_ms"] / figures["ours_ms"]}
