@@ -30,7 +30,6 @@ _SHIFTS = (
 )
 NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
-_BASE_LOYALTY = 0
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
 _FALLBACK_MARGIN = 20.0  # by which an unsafe fallback must beat the best unsafe sample
 
@@ -136,7 +135,7 @@ class Policy:
         """Hazards always count in full. A style replaces the check's own taste with nearness to its sample."""
         cost = terms @ self._weights
         if self.style.strategy == BASE.strategy:
-            return cost + _BASE_LOYALTY * (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
+            return cost
         taste = terms[..., TERM.progress : TERM.unsafe] @ self._weights[TERM.progress : TERM.unsafe]
         departure = (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
         return cost + self.style.intensity * (_LOYALTY * departure - taste)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Optional, Union
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, confloat
+from pydantic import BaseModel, ConfigDict, PositiveInt, confloat, field_validator
 from tqdm import tqdm
 
 from simulator_accel import Dataset
@@ -39,10 +39,16 @@ class ScenarioFilter(BaseModel):
     log_names: Optional[frozenset[str]] = None
     map_names: Optional[frozenset[str]] = None
     num_scenarios_per_type: Optional[PositiveInt] = None
-    limit_total_scenarios: Union[PositiveInt, confloat(gt=0, lt=1), None] = None  # type: ignore[valid-type]
+    limit_total_scenarios: Union[PositiveInt, confloat, field_validator(gt=0, lt=1), None] = None  # type: ignore[valid-type]
     timestamp_threshold_s: Optional[float] = None
     remove_invalid_goals: Optional[bool] = None
     shuffle: Optional[bool] = None
+
+    @field_validator("limit_total_scenarios", mode="before")
+    @classmethod
+    def _whole_share(cls, limit: Any) -> Any:
+        """With a decimal point it is a share, so 1.0 is every scenario and not one."""
+        return None if re.fullmatch(r"1\.0*", str(limit)) else limit
 
     def admits(self, key: ScenarioKey) -> bool:
         return (
@@ -59,6 +65,8 @@ class ScenarioFilter(BaseModel):
 
 def read_filter(path: Path) -> ScenarioFilter:
     content: dict[str, Any] = {key: value for key, value in read_yaml(path).items() if key not in _WITHOUT_EFFECT}
+    if set(map(str, content.get("defaults") or ())) <= {"all_scenarios", "_self_"}:  # which sets nothing
+        content.pop("defaults", None)
     for key in _UNSUPPORTED:
         if str(content.pop(key, None)).lower() not in ("none", "false"):
             raise ValueError(f"{path}: {key} is not supported; list the scenarios under scenario_tokens instead")

@@ -43,7 +43,9 @@ def _recipe(kind: type[Model], source: str | None, stage: str = "") -> Model:
     if source is None:
         return kind()
     content = read_yaml(bundled_or_own("recipes", source))
-    return validated(kind, content.get(stage, content), source)
+    if stage and content.keys() & {"imitate", "rft", "grpo"}:
+        return getattr(validated(FullRecipe, content, source), stage)
+    return validated(kind, content, source)
 
 
 @contextmanager

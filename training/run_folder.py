@@ -33,7 +33,7 @@ class StageRecipe(BaseModel):
     Counts of states, environments and samples in a batch are totals over all shards.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     shards: Optional[int] = Field(default=None, ge=1)  # by default, one for each process
     window: int = Field(default=550, ge=1)  # scenarios that a shard holds in memory at once

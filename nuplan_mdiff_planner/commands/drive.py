@@ -30,9 +30,9 @@ def drive(args: argparse.Namespace) -> int:
     if args.out.suffix.lower() != ".gif":
         raise ValueError(f"--out must name a .gif file, not {args.out}")
     config = planner_config(args)
-    policy, chosen = config.policy(), config.style
+    policy, chosen, llm = config.policy(), config.style, llm_from_arguments(args)
     if config.prompt is not None:
-        asked = interpret(config.prompt, llm_from_arguments(args))
+        asked = interpret(config.prompt, llm)
         print(f"The prompt asks for {_label(asked)}" if asked else "The prompt asks for no style")
         chosen = asked or chosen
     styles = [BASE] if chosen.strategy == BASE.strategy else [BASE, chosen]

@@ -99,6 +99,11 @@ def test_published_filters_work_as_they_are(devkit, generated_root, tmp_path, na
     assert chosen == devkit_choice(dataset, {key: value for key, value in settings.items() if key[0] != "_"})
 
 
+def test_a_share_of_one_is_everything_and_the_devkits_empty_defaults_are_accepted(tmp_path):
+    (tmp_path / "filter.yaml").write_text("defaults: [all_scenarios, _self_]\nlimit_total_scenarios: 1.0")
+    assert read_filter(tmp_path / "filter.yaml").limit_total_scenarios is None
+
+
 def test_spacing_thins_each_log(generated_root, tmp_path):
     (tmp_path / "all.yaml").write_text("expand_scenarios: true")
     dataset = Dataset(generated_root)
