@@ -35,6 +35,7 @@ from simulator_accel.files.cache import write_episode
 from simulator_accel.files.logs import ScenarioKey
 
 _STEP_SCENARIOS, _STEPS = 8, 8
+_PAPER_STRIDE = 16
 _CACHE_MAPS, _SCENARIOS_OF_A_MAP = 20, 12
 
 
@@ -67,16 +68,18 @@ def step() -> dict[str, float]:
     return {**figures, "ratio": figures["theirs_median_ms"] / figures["ours_median_ms"]}
 
 
-def _our_samples(dataset: Dataset, keys: list[ScenarioKey], model: Backbone, folder: Path) -> tuple[int, float]:
-    """From a map's logs, through the cache, to a file with a sample for every frame. Returns the count and seconds."""
+def _our_samples(
+    dataset: Dataset, keys: list[ScenarioKey], model: Backbone, folder: Path, stride: int
+) -> tuple[int, float]:
+    """From a map's logs, through the cache, to a file of distinct frames' samples. Returns the count and seconds."""
     road_map, began = dataset.road_map(keys[0].map_name), time.process_time()
     for key in keys:
         write_episode(folder, dataset.episode(key))
     cache = Cache(folder)
     cache._road_map = lambda name: road_map
     data = TrainingSet(cache.episodes())
-    states = sum(scene.steps + 2 - samples.LEAST_LOGGED_STEPS for scene in data.scenarios.episodes)
-    labelled = samples.from_log(data, model, samples.Drives(states, 1, 0.5), torch.Generator().manual_seed(0))
+    states = sum(len(range(samples.LEAST_LOGGED_STEPS, scene.steps + 2, stride)) for scene in data.scenarios.episodes)
+    labelled = samples.from_log(data, model, samples.Drives(states, stride, 0.5), torch.Generator().manual_seed(0))
     arrays = samples.collect(labelled, states)
     write_tensors(folder / "samples", {str(i): array for i, array in enumerate(arrays)})
     return len(arrays[0]), time.process_time() - began
@@ -93,20 +96,23 @@ def _their_sample(dataset: Dataset, key: ScenarioKey, folder: Path) -> float:
 
 
 def preprocessing() -> dict[str, float]:
-    """CPU time for each training sample. Both sides are timed on their second pass, with the map already loaded."""
+    """CPU time for each sample, when every frame is one. Both sides have their maps loaded already."""
     use_peer()
     warnings.simplefilter("ignore")
     dataset, model = Dataset(data_root()), new_model(DiffusionPlannerArchitecture())
     by_map: dict[str, list[ScenarioKey]] = {}
     for key in dataset.tagged_scenarios():
         by_map.setdefault(key.map_name, []).append(key)
-    ours, theirs = [], []
+    ours, sparse, theirs = [], [], []
     for keys in spread(list(by_map.values()), _CACHE_MAPS):
         with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
             folder, keys = Path(name), spread(keys, _SCENARIOS_OF_A_MAP)
-            ours.append([_our_samples(dataset, keys, model, folder) for _ in range(2)][-1])
+            ours.append([_our_samples(dataset, keys, model, folder, 1) for _ in range(2)][-1])
+            sparse.append(_our_samples(dataset, keys, model, folder, _PAPER_STRIDE))
             for key in spread([key for key in keys if dataset.episode(key).steps >= PLAN_POSES], 2):
                 theirs.append([_their_sample(dataset, key, folder) for _ in range(2)][-1])
     count, seconds = map(sum, zip(*ours))
     figures = {"our_samples": count, "ours_ms": 1e3 * seconds / count, "theirs_ms": 1e3 * statistics.mean(theirs)}
+    count, seconds = map(sum, zip(*sparse))
+    figures["ours_at_the_paper_recipes_stride_ms"] = 1e3 * seconds / count
     return {**figures, "ratio": figures["theirs_ms"] / figures["ours_ms"]}

@@ -39,7 +39,7 @@ def main() -> None:
     before = evaluate(test, unchecked(start.model), "reactive").scores
     print(f"{'variant':12}{'score':>7}{'gain':>16}{'diversity':>11}\n{'start':12}{before.mean():7.2f}", flush=True)
     recipe = RftRecipe(iterations=options.iterations)
-    data = TrainingSet.draw(cache, recipe.window, torch.Generator().manual_seed(0))
+    data = TrainingSet.window(cache, recipe.window, 0, torch.Generator().manual_seed(0))
     for name in (*VARIANTS, "imitation"):
         if name == "imitation":
             states = recipe.iterations * recipe.environments * recipe.steps // recipe.group_every

@@ -39,7 +39,7 @@ class ScenarioFilter(BaseModel):
     log_names: Optional[frozenset[str]] = None
     map_names: Optional[frozenset[str]] = None
     num_scenarios_per_type: Optional[PositiveInt] = None
-    limit_total_scenarios: Union[PositiveInt, confloat, field_validator(gt=0, lt=1), None] = None  # type: ignore[valid-type]
+    limit_total_scenarios: Union[PositiveInt, confloat(gt=0, lt=1), None] = None  # type: ignore[valid-type]
     timestamp_threshold_s: Optional[float] = None
     remove_invalid_goals: Optional[bool] = None
     shuffle: Optional[bool] = None

@@ -47,7 +47,9 @@ def resolve_device(device: str | torch.device) -> torch.device:
         if (resolved.index or 0) >= torch.cuda.device_count():
             raise ValueError(f"device '{device}' was asked for, but torch {torch.__version__} finds no CUDA device")
         if not cuda.is_available():
-            raise ValueError(f"device '{device}' was asked for, but Numba cannot use CUDA: install the cuda extra")
+            raise ValueError(
+                f"device '{device}' was asked for, but Numba needs the cuda extra, or on Python 3.9 a toolkit"
+            )
     return resolved
 
 

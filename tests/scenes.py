@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
+from nuplan_mdiff_planner.model.backbone import Backbone
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint, new_model
 from nuplan_mdiff_planner.model.compact import CompactArchitecture
 from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionPlannerArchitecture
@@ -17,7 +18,16 @@ from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import Cache, Episode, Simulation
 from simulator_accel.files.cache import write_episode
 
-__all__ = ["DEMO_SCENES", "TINY", "TINY_WAYPOINTS", "cached", "cruising_checkpoint", "first_reading", "idle_checkpoint"]
+__all__ = [
+    "DEMO_SCENES",
+    "TINY",
+    "TINY_WAYPOINTS",
+    "cached",
+    "cruising_checkpoint",
+    "first_reading",
+    "idle_checkpoint",
+    "scrambled_waypoints",
+]
 
 TINY = CompactArchitecture(width=32, attention_heads=2, mixer_width=8, encoder_depth=1, decoder_depth=1, neighbours=2)
 TINY_WAYPOINTS = DiffusionPlannerArchitecture(
@@ -60,3 +70,11 @@ def cruising_checkpoint(speed: float = 10.0) -> Checkpoint:
     model.heads["base"].bias.data = model.scale("ego_future")(poses).flatten()
     model.heads.tie()
     return Checkpoint(model, ())
+
+
+def scrambled_waypoints() -> Backbone:
+    """Diffusion Planner's backbone, small, with no layer that is zero."""
+    model, generator = new_model(TINY_WAYPOINTS), torch.Generator().manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn(parameter.shape, generator=generator)
+    return model

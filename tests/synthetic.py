@@ -56,7 +56,7 @@ def street(lanes: int = 2, limit: float = 15.0, signalised: bool = False) -> Roa
         lane_limits=np.full(len(lines), limit),
         centrelines=shapely.segmentize(lines, 0.5),  # reactive vehicles, as nuPlan's, never use a last segment
         lane_polygons=polygons,
-        boundaries=shapely.offset_curve(lines[:, None], [LANE_WIDTH / 2, -LANE_WIDTH / 2]).ravel(),
+        boundaries=np.column_stack([shapely.offset_curve(lines, side * LANE_WIDTH / 2) for side in (1, -1)]).ravel(),
         connections=np.array([[lane, count + lane] for lane in range(lanes)] + [[count + lanes, lanes]]),
         stop_lines=np.array(stop_lines if signalised else [shapely.Polygon()] * count),
         block_ids=np.arange(1, 7),

@@ -11,6 +11,7 @@ import time
 
 from nuplan_mdiff_planner.cli import main as mdiff
 from nuplan_mdiff_planner.model.checkpoint import load_checkpoint
+from nuplan_mdiff_planner.training import caching
 from nuplan_mdiff_planner.training.cli import main as mdiff_train
 from simulator_accel import Cache, Dataset
 from tests.scenes import DEMO_SCENES
@@ -88,6 +89,15 @@ def test_killed_caching_resumes_and_counts_what_it_skips(generated_root, tmp_pat
         f"{13 - whole} cached",
         "2 skipped: the scenario has an ego state that is not finite",
     }
+
+
+def test_caching_on_two_workers_gives_the_same_files(generated_root, tmp_path, monkeypatch):
+    monkeypatch.setattr(caching, "_JOB", 1)
+    for workers in "12":
+        assert mdiff_train(["cache", str(generated_root), str(tmp_path / workers), "--workers", workers]) == 0
+    for one, two in zip(*(Cache(tmp_path / workers).episodes() for workers in "12")):
+        assert (one.token, one.boxes.tobytes()) == (two.token, two.boxes.tobytes())
+    assert len(Cache(tmp_path / "2")) == 2
 
 
 def test_simulate_never_writes_over_an_earlier_run(devkit, generated_root, tmp_path, capsys):

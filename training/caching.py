@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,6 +14,9 @@ from simulator_accel import Dataset
 from simulator_accel.files.cache import episode_path, write_episode
 from simulator_accel.files.logs import BrokenScenario, ScenarioKey, read_episode
 
+from .workers import parallel_map
+
+_JOB = 25  # scenarios
 _dataset = functools.lru_cache(maxsize=1)(Dataset)  # a worker keeps its maps
 
 
@@ -38,9 +39,8 @@ def build_cache(dataset: Dataset, keys: list[ScenarioKey], cache: Path, workers:
     """Counts the scenarios cached, found there already, and skipped for each reason."""
     wanted = [key for key in keys if not episode_path(cache, key.log.stem, key.token).exists()]
     outcomes = Counter({"already cached": len(keys) - len(wanted)})
-    jobs = [wanted[first : first + 25] for first in range(0, len(wanted), 25)]
+    jobs = [wanted[first : first + _JOB] for first in range(0, len(wanted), _JOB)]
     work = functools.partial(_cache_scenarios, dataset.root, dataset.log_folder.name, cache)
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        done = itertools.chain.from_iterable(pool.map(work, jobs) if min(workers, len(jobs)) > 1 else map(work, jobs))
-        outcomes.update(tqdm(done, total=len(wanted), desc="Caching", unit="scenario", disable=None))
+    done = itertools.chain.from_iterable(parallel_map(work, jobs, workers))
+    outcomes.update(tqdm(done, total=len(wanted), desc="Caching", unit="scenario", disable=None))
     return +outcomes

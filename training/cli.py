@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -55,9 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     for command in (generate, cache, everything):
-        command.add_argument(
-            "--workers", type=positive, default=os.cpu_count(), metavar="N", help="(default: one for each core)"
-        )
+        command.add_argument("--workers", type=positive, metavar="N", help="(default: one for each core)")
     return parser
 
 

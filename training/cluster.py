@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 from typing import Any, Callable, NamedTuple
 
@@ -51,10 +51,10 @@ def join_cluster(device_name: str) -> Iterator[Cluster]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
-    try:
-        yield Cluster(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    yield Cluster(device, distributed.get_rank(), distributed.get_world_size())
+    # Only after success: a process that fails must exit at once, so that torchrun stops the others.
+    distributed.barrier()
+    distributed.destroy_process_group()
 
 
 def mean_figures(reports: Sequence[Figures]) -> dict[str, float]:
@@ -62,8 +62,8 @@ def mean_figures(reports: Sequence[Figures]) -> dict[str, float]:
     return {name: float(np.mean([report[name] for report in reports if name in report])) for name in names}
 
 
-def mixed_precision(device: torch.device, enabled: bool) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+def mixed_precision(device: torch.device, enabled: bool) -> AbstractContextManager:
+    return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
 
 
 class _Caller(nn.Module):
@@ -78,10 +78,10 @@ class _Caller(nn.Module):
 
 
 class Gradients:
-    """Of the mean loss over every shard of every process."""
+    """Of the mean loss over every shard of every process, clipped."""
 
-    def __init__(self, trained: nn.Module, cluster: Cluster, bfloat16: bool = False) -> None:
-        self._device, self._bfloat16 = cluster.device, bfloat16
+    def __init__(self, trained: nn.Module, cluster: Cluster, largest_norm: float, bfloat16: bool = False) -> None:
+        self._device, self._largest_norm, self._bfloat16 = cluster.device, largest_norm, bfloat16
         self._module: nn.Module = _Caller(trained)
         self._locally: Callable[[], Any] = nullcontext
         if cluster.size > 1:
@@ -98,4 +98,6 @@ class Gradients:
                     value, figures = self._module(loss)
                 (value / len(losses)).backward()
             reports.append(figures)
+        if not nn.utils.clip_grad_norm_(self._module.parameters(), self._largest_norm).isfinite():
+            raise ValueError("a gradient is not finite, so training has stopped; its last saved state is whole")
         return mean_figures(reports)

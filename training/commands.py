@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from nuplan_mdiff_planner.model.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
+from nuplan_mdiff_planner.model.heads import BASE
 from nuplan_mdiff_planner.scenario_filter import choose_scenarios
 from nuplan_mdiff_planner.yaml_files import Model, bundled_or_own, read_yaml, validated
 from simulator_accel import Cache, Dataset
@@ -56,13 +58,20 @@ def _training(args: argparse.Namespace) -> Iterator[Cluster]:
         yield cluster
 
 
+def _workers(args: argparse.Namespace) -> int:
+    return args.workers or torch.get_num_threads()  # which heeds a job's share of the machine
+
+
 def _note_tied_heads(start: Checkpoint | None, cluster: Cluster) -> None:
     if cluster.rank == 0 and start and any(stage.name == "grpo" for stage in start.stages):
         print("Style heads will equal base in the result; run `mdiff-train grpo` on it to tune them again")
 
 
-def _keep(folder: Path, checkpoint: Checkpoint, cluster: Cluster) -> None:
+def _keep(folder: Path, checkpoint: Checkpoint, cluster: Cluster, start: Checkpoint | None = None) -> None:
     if cluster.rank == 0:
+        bases = [result.model.heads[BASE.strategy].parameters() for result in (checkpoint, start or checkpoint)]
+        if start and all(torch.equal(after.cpu(), before.cpu()) for after, before in zip(*bases)):
+            print("No trained weights validated better than the start, so the result is the start")
         save_checkpoint(folder / RESULT, *checkpoint)
         print(f"Wrote {folder / RESULT}")
 
@@ -70,13 +79,13 @@ def _keep(folder: Path, checkpoint: Checkpoint, cluster: Cluster) -> None:
 def run_generate(args: argparse.Namespace) -> None:
     from .worlds.generate import generate
 
-    generate(args.out, args.scenarios, args.seed, workers=args.workers, signalised=args.signalised)
+    generate(args.out, args.scenarios, args.seed, workers=_workers(args), signalised=args.signalised)
 
 
 def run_cache(args: argparse.Namespace) -> None:
     dataset = Dataset(args.data_root, args.split)
     keys = choose_scenarios(dataset, args.filter, args.spacing)
-    for outcome, count in build_cache(dataset, keys, args.out, args.workers).items():
+    for outcome, count in build_cache(dataset, keys, args.out, _workers(args)).items():
         print(f"{count} {outcome}")
 
 
@@ -85,7 +94,12 @@ def run_imitate(args: argparse.Namespace) -> None:
     start = args.checkpoint and load_checkpoint(args.checkpoint)
     with _training(args) as cluster:
         _note_tied_heads(start, cluster)
-        _keep(args.out, imitate(Cache(args.cache), Cache(args.validation), recipe, args.out, start, cluster), cluster)
+        _keep(
+            args.out,
+            imitate(Cache(args.cache), Cache(args.validation), recipe, args.out, start, cluster),
+            cluster,
+            start,
+        )
 
 
 def run_rft(args: argparse.Namespace) -> None:
@@ -93,7 +107,12 @@ def run_rft(args: argparse.Namespace) -> None:
     start = load_checkpoint(args.checkpoint or bundled_checkpoint("imitation"))
     with _training(args) as cluster:
         _note_tied_heads(start, cluster)
-        _keep(args.out, fine_tune(start, Cache(args.cache), Cache(args.validation), recipe, args.out, cluster), cluster)
+        _keep(
+            args.out,
+            fine_tune(start, Cache(args.cache), Cache(args.validation), recipe, args.out, cluster),
+            cluster,
+            start,
+        )
 
 
 def run_grpo(args: argparse.Namespace) -> None:
@@ -119,8 +138,8 @@ def run_all(args: argparse.Namespace) -> None:
     recipe, out = _recipe(FullRecipe, args.recipe), args.out
     rewards = [read_style(style) for style in recipe.styles]
     with _training(args) as cluster:
-        cache = _generated_cache(out / "training", recipe.training_scenarios, 1, args.workers, cluster)
-        validation = _generated_cache(out / "validation", recipe.validation_scenarios, 2, args.workers, cluster)
+        cache = _generated_cache(out / "training", recipe.training_scenarios, 1, _workers(args), cluster)
+        validation = _generated_cache(out / "validation", recipe.validation_scenarios, 2, _workers(args), cluster)
         quarter = validation.select(range(len(validation))[3::4] or [0])  # over all of the maps
         checkpoint = imitate(cache, quarter, recipe.imitate, out / "imitate", None, cluster)
         _keep(out / "imitate", checkpoint, cluster)

@@ -21,7 +21,7 @@ from nuplan_mdiff_planner.model.diffusion_planner.backbone import DiffusionPlann
 from nuplan_mdiff_planner.model.heads import BASE
 from nuplan_mdiff_planner.model.samplers import dpm_solver
 from nuplan_mdiff_planner.policy import NOISE_SCALE
-from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION
+from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION, MOTION_DEVIATIONS
 from nuplan_mdiff_planner.scene.reading import Reading
 from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Cache
@@ -42,7 +42,6 @@ from .style_reward import StyleReward
 from .training_set import TrainingSet, drive_on
 from .validation import unchecked
 
-_DEVIATIONS = (0.2, 0.05)  # within a group: of acceleration in m/s2, and of offset in m
 _STEPS_BETWEEN_GROUPS = 6
 
 
@@ -85,14 +84,14 @@ class _Shard:
     def __init__(
         self,
         model: Backbone,
-        cache: Cache,
+        data: TrainingSet,
         reward: StyleReward,
         recipe: GrpoRecipe,
         rows: int,
         generator: torch.Generator,
     ) -> None:
         self.model, self.reward, self.recipe, self.generator = model, reward, recipe, generator
-        self.style, self.data = Style(strategy=reward.name), TrainingSet.draw(cache, recipe.window, generator)
+        self.style, self.data = Style(strategy=reward.name), data
         self.env = self.data.environment(rows, recipe.reactive_share, generator)
         self.data.spread_out(self.env, unchecked(model, self.style))
 
@@ -106,7 +105,7 @@ class _Shard:
         with mixed_precision(reading.device, self.recipe.bfloat16):
             hidden, sample = _last_layer(model, reading, self.style, self.generator)
         shape, mean = (len(reading), self.recipe.group_size // 2, KNOTS, len(MOTION)), sample[:, -1:]
-        noise = torch.randn(shape, generator=self.generator, device=reading.device) * mean.new_tensor(_DEVIATIONS)
+        noise = torch.randn(shape, generator=self.generator, device=reading.device) * mean.new_tensor(MOTION_DEVIATIONS)
         candidates = mean + model.displacement(mean, torch.cat([noise, -noise], 1))
         plans = model.plans(reading, torch.cat([sample, candidates], 1))
         rewards = self.reward(reading, plans[:, 1:].contiguous())
@@ -144,13 +143,15 @@ def tune_style(
     head = model.requires_grad_(False).heads[reward.name].requires_grad_()
     optimiser = _optimiser(model, head)
     done = run.resume(head, [optimiser])
-    gradients, rows = Gradients(head, cluster), run.per_shard(recipe.environments)
+    gradients, rows = Gradients(head, cluster, 1.0), run.per_shard(recipe.environments)
     batches = -(-recipe.environments * recipe.groups // recipe.batch_size)
     shards: list[_Shard] = []
     for index in run.progress(f"Tuning {reward.name}", done, recipe.iterations, "iteration"):
         if recipe.opens_window(index):
             shards.clear()
-            shards += [_Shard(model, cache, reward, recipe, rows, run.generator(index, shard)) for shard in run.shards]
+            for shard in run.shards:
+                data = run.window(cache, index // recipe.window_iterations, shard)
+                shards.append(_Shard(model, data, reward, recipe, rows, run.generator(index, shard)))
         drawn = [shard.draw_groups() for shard in shards]
         optimiser.param_groups[0]["lr"] = cosine_rate(recipe.learning_rate, index, recipe.iterations)
         for _ in range(recipe.epochs):
@@ -158,7 +159,6 @@ def tune_style(
                 report = gradients.compute(
                     [functools.partial(_loss, model, head, *own, recipe) for own in zip(drawn, batch)]
                 )
-                nn.utils.clip_grad_norm_(head.parameters(), 1.0)
                 optimiser.step()
         run.log(index, report, shown=("reward", "kl"))
         if recipe.opens_window(index + 1):

@@ -25,7 +25,6 @@ from .cluster import ALONE, Cluster, Figures, Gradients, mean_figures
 from .labels import labels_for
 from .muon import Muon
 from .run_folder import RunFolder, StageRecipe, read_tensors, write_tensors
-from .training_set import TrainingSet
 from .validation import BestModel, unchecked
 
 _NOISE_DRAWS = 2  # of the ego's trajectory for each scene; they share the encoder's work
@@ -67,7 +66,7 @@ class _Lessons:
             path = self._folder / "samples" / f"{index:03}-{self._shard}-{part}.safetensors"
             if not path.exists():
                 generator = self._run.generator(index, self._shard, part)
-                data = TrainingSet.draw(self._cache, recipe.window, generator)
+                data = self._run.window(self._cache, len(self._files), self._shard)
                 drives = samples.Drives(-(-states // parts), recipe.label_every, recipe.jolt_rate)
                 if recipe.labels == "log":
                     labelled = samples.from_log(data, model, drives, generator)
@@ -132,7 +131,6 @@ class _Learner(nn.Module):
 
     def descend(self, index: int) -> None:
         recipe = self.recipe
-        nn.utils.clip_grad_norm_(self.model.parameters(), 5.0)
         remaining = 1 - index / (recipe.rounds * recipe.updates_per_round)
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = recipe.learning_rate * min((index + 1) / 100, 1, 0.02 + remaining / 0.7)
@@ -150,14 +148,16 @@ def imitate(
     start: Checkpoint | None = None,
     cluster: Cluster = ALONE,
 ) -> Checkpoint:
-    """Returns the moving average with the best unchecked closed-loop score, over both kinds of traffic."""
+    """Returns the moving average that validated best, or the start if none beat it."""
     if start:
         recipe = recipe.model_copy(update={"architecture": start.model.architecture})
     run = RunFolder(folder, "imitate", recipe, [cache, validation], start, cluster)
     model = copy.deepcopy(start.model) if start else new_model(recipe.architecture, seed=recipe.seed)
     learner = _Learner(model.to(cluster.device).requires_grad_(), recipe)
     done = run.resume(learner, learner.optimisers)
-    gradients = Gradients(model, cluster, recipe.bfloat16)
+    if start and done == 0:
+        run.log(-1, learner.best.consider(model, validation, cluster))
+    gradients = Gradients(model, cluster, 5.0, recipe.bfloat16)
     shards = [_Lessons(folder, run, shard, cache, recipe) for shard in run.shards]
     rounds_added = 0
     for index in run.progress("Imitating", done, recipe.rounds, "round"):

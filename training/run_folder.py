@@ -24,6 +24,7 @@ from simulator_accel import Cache
 from simulator_accel.files.atomic import atomic_write
 
 from .cluster import Cluster, Figures, mean_figures
+from .training_set import TrainingSet
 
 
 class StageRecipe(BaseModel):
@@ -86,7 +87,7 @@ class RunFolder:
         self._cluster, self._seed, self._shard_count = cluster, recipe.seed, recipe.shards or cluster.size
         if self._shard_count % cluster.size:
             raise ValueError(f"{cluster.size} processes cannot share the recipe's {recipe.shards} shards evenly")
-        self.shards = cluster.share(self._shard_count)
+        self.shards, self._window = cluster.share(self._shard_count), recipe.window
         weights = start and save({name: tensor.cpu() for name, tensor in start.model.state_dict().items()})
         names = " ".join(path.name for cache in caches for path in cache.paths)
         inputs.update(shards=self._shard_count, scenarios=sum(map(len, caches)), data=_digest(names.encode()))
@@ -110,6 +111,10 @@ class RunFolder:
         """Each key, such as a step and a shard, has a random stream of its own, so that none needs saving."""
         seed = np.random.SeedSequence(self._seed, spawn_key=key).generate_state(1)[0]
         return torch.Generator(self._cluster.device).manual_seed(int(seed))
+
+    def window(self, cache: Cache, turn: int, shard: int) -> TrainingSet:
+        """No scenario comes round again, in any shard, before all have been used."""
+        return TrainingSet.window(cache, self._window, turn * self._shard_count + shard, self.generator())
 
     def progress(self, title: str, done: int, total: int, unit: str) -> Iterator[int]:
         self._bar = tqdm(range(done, total), title, total, initial=done, unit=unit, disable=self._cluster.rank > 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from nuplan_mdiff_planner.model.backbone import Backbone
 from nuplan_mdiff_planner.policy import Driver
 from nuplan_mdiff_planner.scene.motion import MOTION
-from simulator_accel import EGO, STATUS
+from simulator_accel import EGO, STATUS, Simulation
 from simulator_accel.columns import PLAN_POSES
 
 from .labels import Lesson, Samples, labels_for
@@ -22,6 +23,7 @@ from .training_set import TrainingSet, drive_on, uniform
 Labelled = Iterator[tuple[list[Samples], Tensor]]  # the views of each row, and which rows are worth keeping
 
 _MOST_ROWS = 128
+_LARGEST = torch.finfo(torch.half).max
 LEAST_LOGGED_STEPS = 30  # of a logged future that is worth learning from
 STEPS_PER_SCENARIO = 120  # about as many as one drive gives labels for
 # Deviations of a jolt, by ego column; the sideways one is in metres.
@@ -75,18 +77,19 @@ def from_teacher(
 
 
 def from_log(data: TrainingSet, model: Backbone, drives: Drives, generator: torch.Generator) -> Labelled:
+    """Every scenario is driven once before any is driven again."""
     if data.scenarios.most_steps < LEAST_LOGGED_STEPS:
         raise ValueError("learning from the logged driver needs scenarios of at least 3 s")
-    env = data.environment(drives.rows, 0.0, generator)
-    simulation, egos = env.simulation, env.simulation.observation.ego
-    while True:
-        states = logged_states(simulation)
-        egos[:] = states[:, 0]
-        _jolt(egos, drives.jolt_rate * (egos[:, EGO.speed] >= _LEAST_JOLTED_SPEED), generator)
-        lesson = Lesson(rejoin(egos, states), steps_left(simulation))
-        yield labels_for(model).label(simulation, data.read(simulation), lesson), lesson.steps >= LEAST_LOGGED_STEPS
-        simulation.step(lesson.plans, drives.stride)
-        env.restart((steps_left(simulation) < LEAST_LOGGED_STEPS).nonzero()[:, 0])
+    for episodes in itertools.cycle(uniform(len(data.scenarios), generator).argsort().split(drives.rows)):
+        simulation = Simulation(data.scenarios, "replay", episodes)
+        egos = simulation.observation.ego
+        while steps_left(simulation).max() >= LEAST_LOGGED_STEPS:
+            states = logged_states(simulation)
+            egos[:] = states[:, 0]
+            _jolt(egos, drives.jolt_rate * (egos[:, EGO.speed] >= _LEAST_JOLTED_SPEED), generator)
+            lesson = Lesson(rejoin(egos, states), steps_left(simulation))
+            yield labels_for(model).label(simulation, data.read(simulation), lesson), lesson.steps >= LEAST_LOGGED_STEPS
+            simulation.step(lesson.plans, drives.stride)
 
 
 def collect(labelled: Labelled, count: int) -> list[Tensor]:
@@ -95,6 +98,11 @@ def collect(labelled: Labelled, count: int) -> list[Tensor]:
     while count > 0:
         views, kept = next(labelled)
         for features, futures, known in views:
-            parts.append([array[kept].cpu() for array in (*(part.half() for part in features), futures, known.bool())])
+            parts.append(
+                [
+                    array[kept].cpu()
+                    for array in (*(part.clamp(-_LARGEST, _LARGEST).half() for part in features), futures, known.bool())
+                ]
+            )
         count -= len(parts[-1][0])
     return [torch.cat(arrays) for arrays in zip(*parts)]

@@ -27,11 +27,12 @@ class TrainingSet:
         self.device, self.briefing = self.scenarios.device, brief(self.scenarios)
 
     @classmethod
-    def draw(cls, cache: Cache, size: int, generator: torch.Generator) -> TrainingSet:
-        """A random window on the cache, on the generator's device."""
-        runs = uniform(-(-len(cache) // _RUN), generator).argsort()[: size // _RUN + 2].tolist()
-        indices = [index for run in runs for index in range(len(cache))[run * _RUN : (run + 1) * _RUN]]
-        return cls([cache[index] for index in sorted(indices[:size])], generator.device)
+    def window(cls, cache: Cache, size: int, number: int, generator: torch.Generator) -> TrainingSet:
+        """The cache is shuffled by the generator, and windows follow each other round it."""
+        runs = uniform(-(-len(cache) // _RUN), generator).argsort().cpu()
+        order = (runs[:, None] * _RUN + torch.arange(_RUN)).flatten()
+        chosen = order[order < len(cache)].roll(-number * size)[:size]
+        return cls([cache[index] for index in sorted(chosen.tolist())], generator.device)
 
     def read(self, simulation: Simulation) -> Reading:
         return Reading(self.briefing, simulation.observation, simulation.episodes)

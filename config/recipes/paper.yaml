@@ -2,7 +2,7 @@
 imitate:  # Diffusion Planner's: 500 passes over a million logged samples
   architecture: {backbone: diffusion_planner}
   labels: log
-  label_every: 10
+  label_every: 16
   first_round_states: 1000000
   states_per_round: 0
   rounds: 100
@@ -16,6 +16,7 @@ imitate:  # Diffusion Planner's: 500 passes over a million logged samples
   jolt_rate: 0.5
   validate_every: 10
   bfloat16: true
+  shards: 8
 
 rft:  # PlannerRFT's: 40 million steps
   selection: lt90
@@ -31,7 +32,9 @@ rft:  # PlannerRFT's: 40 million steps
   shaping_weight: 0
   cloning_weight: 0.4
   bfloat16: true
+  shards: 8
 
 grpo:  # M-Diffusion Planner's: 300,000 groups. It gives no other setting.
   iterations: 293
   bfloat16: true
+  shards: 8

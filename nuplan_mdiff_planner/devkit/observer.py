@@ -15,7 +15,7 @@ from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
 from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
 
 from simulator_accel import BOX, COLOUR, EGO, KIND, STATUS, Observation, RoadMap
-from simulator_accel.columns import HISTORY_FRAMES, STEP_SECONDS
+from simulator_accel.columns import HISTORY_FRAMES
 from simulator_accel.files.logs import localise_boxes, localise_lights
 from simulator_accel.files.maps import read_map
 from simulator_accel.launch import to_device
@@ -25,11 +25,11 @@ from ..scene.briefing import Briefing
 from ..scene.layout import OWN
 from ..scene.reading import Reading
 from ..scene.routes import ROUTE, repair_route
+from .encoding import STEP_MICROSECONDS
 
 logger = logging.getLogger(__name__)
 
 _KINDS = {kind: getattr(KIND, kind.fullname, KIND.generic_object) for kind in TrackedObjectType}
-_STEP_MICROSECONDS = round(STEP_SECONDS * 1e6)
 _loading = threading.Lock()
 
 
@@ -73,12 +73,14 @@ class Observer:
         return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, briefing)
 
     def read(self, current: PlannerInput) -> Reading:
-        now, ego = current.history.ego_states[-1], self._ego(current.history)
+        now = current.history.ego_states[-1]
+        self._first_time = self._first_time or now.time_us
+        ego = self._ego(current.history)
         if self._briefing is None:
             table, faults = repair_route(self._map, self._block_ids, ego, self._goal)
             if faults:
                 self.note(f"Repaired the route: {'; '.join(faults)}")
-            self._briefing, self._first_time = self._brief(table), now.time_us
+            self._briefing = self._brief(table)
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
             (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
@@ -96,10 +98,10 @@ class Observer:
         return reading
 
     def note(self, reason: str) -> None:
-        """Logs each reason once in a scenario."""
+        """Logs each reason once in a scenario. A planner is not told its token, so the map and time name it."""
         if reason not in self._noted:
             self._noted.add(reason)
-            logger.warning(reason)
+            logger.warning("%s (%s, in the scenario that starts at %d)", reason, self._map.name, self._first_time)
 
     def forget_boxes(self) -> None:
         self._tracks, self._frames = {}, {}
@@ -134,9 +136,9 @@ class Observer:
         observations = {state.time_us: seen for state, seen in zip(history.ego_states, history.observations)}
         times = np.array(list(observations))
         errors = np.abs(
-            times - (history.ego_states[-1].time_us - _STEP_MICROSECONDS * np.arange(HISTORY_FRAMES))[:, None]
+            times - (history.ego_states[-1].time_us - STEP_MICROSECONDS * np.arange(HISTORY_FRAMES))[:, None]
         )
-        ages = np.flatnonzero(errors.min(axis=1) <= _STEP_MICROSECONDS / 2)
+        ages = np.flatnonzero(errors.min(axis=1) <= STEP_MICROSECONDS / 2)
         used = times[errors.argmin(axis=1)[ages]].tolist()
         self._frames = {
             time: self._frames[time] if time in self._frames else self._convert(observations[time]) for time in used
@@ -159,5 +161,5 @@ class Observer:
             )
         boxes = localise_boxes(np.array(rows, np.float64).reshape(-1, len(BOX)), self.origin)
         if not boxes[:, BOX.present].all():
-            self.note("Left out a box that is not finite")
+            self.note("Left out a box that is not finite, or impossibly far")
         return boxes

@@ -101,7 +101,7 @@ class MDiffPlanner(AbstractPlanner):
         decision = self._policy(reading)
         if decision.chosen.item() == FALLBACK:
             self.fallback_steps += 1
-            self._observer.note("No sample was safe, so a rule-made plan took over")
+            self._observer.note("No sample was finite and safe, so a rule-made plan took over")
         plan = decision.plan[0].cpu().numpy() + [*self._observer.origin, 0]
         return self._trajectory(plan, current_input.history.ego_states[-1])
 

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from ..scene import features as inputs
 from ..scene.features import Features
-from ..scene.motion import KNOTS, MOTION
+from ..scene.motion import KNOTS, MOTION, MOTION_DEVIATIONS
 from ..scene.reading import Reading
 from ..strategy import STRATEGIES
 from .backbone import Backbone, Context, Sizes
@@ -45,7 +45,7 @@ class CompactBackbone(Backbone):
     architecture: CompactArchitecture
     trajectory_shape = (1 + KNOTS, len(MOTION))
     network_calls = 3
-    style_deviations = (0.2, 0.05)
+    style_deviations = MOTION_DEVIATIONS
     frequencies: Tensor
     shift_steps: Tensor
     shift_axes: Tensor

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Callable
 
 import torch
@@ -12,7 +13,20 @@ Activation = Callable[[Tensor], Tensor]
 
 MASKED = -1e4  # an attention bias
 _LEAST_ONEDNN_WORK = 1e6  # multiply-adds; below this, its set-up costs more than it saves
-_HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+@functools.cache
+def _has_onednn() -> bool:
+    """Some builds lack the operator, and torch 2.0's insists on an activation."""
+    try:
+        _onednn_linear(torch.ones(1, 1), torch.ones(1, 1), torch.ones(1))
+    except (AttributeError, RuntimeError):
+        return False
+    return True
 
 
 class Linear(nn.Linear):
@@ -20,8 +34,8 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         is_plain = x.is_cpu and not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled()
-        if _HAS_ONEDNN and is_plain and x.numel() * self.out_features > _LEAST_ONEDNN_WORK:
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        if is_plain and x.numel() * self.out_features > _LEAST_ONEDNN_WORK and _has_onednn():
+            return _onednn_linear(x, self.weight, self.bias)
         return functional.linear(x, self.weight, self.bias)
 
 

@@ -28,6 +28,7 @@ class _Motion(NamedTuple):
 
 
 MOTION = _Motion()
+MOTION_DEVIATIONS = (0.2, 0.05)  # by which the plans in a group differ when a style is tuned
 
 
 @scalar

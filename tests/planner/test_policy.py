@@ -94,12 +94,15 @@ def test_no_style_chooses_an_unsafe_plan_over_a_safe_one():
         assert not decision.unsafe[has_choice, decision.chosen[has_choice]].any()
 
 
-def test_switching_styles_mid_drive_stays_comfortable():
+@pytest.mark.parametrize("period", [1, 13])
+def test_switching_styles_mid_drive_stays_safe_and_comfortable(period):
     simulation, policy = Simulation(Scenarios(Cache(DEMO_SCENES).episodes())), PlannerConfig().policy()
     order = ("aggressive", "conservative", "aggressive", "comfortable", "aggressive", "base")
     for step, _ in enumerate(closed_loop(simulation, policy)):
-        policy.set_style(Style(strategy=order[step // 13 % len(order)]))
-    assert simulation.metrics()[:, METRIC.ego_is_comfortable].all()
+        policy.set_style(Style(strategy=order[step // period % len(order)]))
+    assert simulation.metrics()[
+        :, [METRIC.ego_is_comfortable, METRIC.no_ego_at_fault_collisions, METRIC.drivable_area_compliance]
+    ].all()
 
 
 @pytest.mark.parametrize("safety_check", [True, False])
@@ -136,6 +139,7 @@ ODD_SCENES = {
     "200 agents": episode(CROWD),
     "no limit": episode(road_map=street(limit=math.nan)),
     "the end of the map": episode(start=(490, 0, 0)),
+    "on a lane off the route": episode(start=(0, 3.5, math.pi)),
     "no route or goal": dataclasses.replace(episode(), route=("",), goal=np.zeros((0, 2))),
 }
 
@@ -159,6 +163,16 @@ def test_a_box_that_flickers_out_is_still_avoided():
     scene = episode([Actor(22, 0)], ONE_LANE)
     scene.boxes[scene.start - 1 : scene.start + 1, 0, BOX.present] = 0
     assert PlannerConfig().policy()(first_reading([scene])).plan[0, 40, 0] < 22 - 4.049 - 4.5 / 2
+
+
+def test_a_box_seen_for_one_frame_counts_until_it_has_gone_for_good():
+    scene = episode([Actor(25, 0)], ONE_LANE)
+    scene.boxes[np.arange(len(scene.boxes)) != scene.start, 0, BOX.present] = 0
+    simulation = Simulation(Scenarios([scene]))
+    reaches = [
+        decision.plan[0, -1, 0] for _, decision in zip(range(6), closed_loop(simulation, PlannerConfig().policy()))
+    ]
+    assert reaches[0] < 25 < 50 < reaches[-1]
 
 
 @pytest.mark.parametrize("angle", [0.7, math.pi, -2.9])

@@ -80,8 +80,8 @@ def test_a_folder_refuses_another_recipe(cache, tmp_path):
 
 def test_a_window_reads_no_more_than_its_size_and_windows_cover_the_cache(tmp_path):
     many = cached([episode(steps=1)] * 33, tmp_path)
-    windows = [TrainingSet.draw(many, 12, torch.Generator().manual_seed(seed)).scenarios.episodes for seed in range(12)]
-    assert {len(window) for window in windows} == {12}
+    windows = [TrainingSet.window(many, 11, turn, torch.Generator()).scenarios.episodes for turn in range(3)]
+    assert {len(window) for window in windows} == {11}
     assert len({scene.token for window in windows for scene in window}) == 33
 
 
@@ -108,6 +108,14 @@ def test_imitation_learns_the_logged_driver_and_not_the_teacher(architecture, tm
     logs = cached([scene], tmp_path)
     plan = unchecked(imitate(logs, logs, recipe, tmp_path).model)(first_reading([scene])).plan[0]
     assert plan[50, :2].tolist() == pytest.approx([20, 1], abs=0.6)
+
+
+def test_a_gradient_that_is_not_finite_stops_training_before_it_is_saved(cache, tmp_path):
+    start = idle_checkpoint()
+    start.model.neighbour_head.bias.data.fill_(torch.nan)
+    with pytest.raises(ValueError, match="not finite"):
+        imitate(cache, cache, IMITATE, tmp_path, start)
+    assert not (tmp_path / "state.safetensors").exists()
 
 
 def test_logs_too_short_to_learn_from_are_refused(tmp_path):
@@ -145,7 +153,7 @@ def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, 
     assert sum(parameter.numel() for parameter in new_model(paper.imitate.architecture, ["base"]).parameters()) > 6e6
     start, logs = STARTS[backbone](), cached([episode([Actor(30, 0, 9)], steps=80)], tmp_path)
     small = {"rounds": 1, "updates_per_round": 2, "first_round_states": 8, "batch_size": 4}
-    small |= {"iterations": 1, "environments": 2, "steps": 2, "selection": "all"}
+    small |= {"iterations": 1, "environments": 2, "steps": 2, "selection": "all", "shards": 2}
     recipes = {
         name: recipe.model_copy(update={key: value for key, value in small.items() if key in dict(recipe)})
         for name, recipe in (("imitate", paper.imitate), ("rft", paper.rft), ("grpo", paper.grpo))

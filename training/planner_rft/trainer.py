@@ -20,7 +20,6 @@ from simulator_accel.launch import map_arrays
 from ..cluster import ALONE, Cluster, Figures, Gradients, mean_figures
 from ..groups import cosine_rate, shuffled_rows
 from ..run_folder import RunFolder
-from ..training_set import TrainingSet
 from ..validation import BestModel
 from .chains import Groups, grpo_loss
 from .exploration import ExplorationPolicy, ppo_loss
@@ -44,10 +43,10 @@ class Tuner(nn.Module):
         self.networks, self.best = Networks(reference, self.model, self.explorer), BestModel(self.model)
         tuned = nn.ModuleList([*self.model.denoising_layers(), self.model.heads[BASE.strategy]]).requires_grad_()
         self.optimisers = [torch.optim.Adam(part.parameters()) for part in (self.explorer, tuned)]
-        self._ppo, self._grpo = Gradients(self.explorer, cluster), Gradients(tuned, cluster, recipe.bfloat16)
+        self._ppo = Gradients(self.explorer, cluster, _GRADIENT_NORM)
+        self._grpo = Gradients(tuned, cluster, _GRADIENT_NORM, recipe.bfloat16)
 
     def _descend(self, optimiser: torch.optim.Optimizer, peak_rate: float, index: int) -> None:
-        nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], _GRADIENT_NORM)
         optimiser.param_groups[0]["lr"] = cosine_rate(peak_rate, index, self.recipe.iterations)
         optimiser.step()
 
@@ -90,9 +89,9 @@ def fine_tune(
     for index in run.progress("Fine-tuning", done, recipe.iterations, "iteration"):
         if recipe.opens_window(index):
             rollouts.clear()
-            for generator in (run.generator(index, shard) for shard in run.shards):
-                data = TrainingSet.draw(chosen, recipe.window, generator)
-                rollouts.append(Rollout(tuner.networks, data, recipe, rows, generator))
+            for shard in run.shards:
+                data = run.window(chosen, index // recipe.window_iterations, shard)
+                rollouts.append(Rollout(tuner.networks, data, recipe, rows, run.generator(index, shard)))
         report = tuner.iterate(index, rollouts)
         if (recipe.iterations - 1 - index) % recipe.validate_every == 0:
             report.update(tuner.best.consider(tuner.model, validation, cluster))

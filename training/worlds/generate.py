@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import multiprocessing
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
+from ..workers import parallel_map
 from .log_file import write_log
 from .map_file import write_index, write_map
 from .scenario import draw_scenarios
@@ -56,15 +53,8 @@ def generate(out: Path, scenarios: int, seed: int, *, workers: int = 1, signalis
         _Batch(out, seed, index, min(size, scenarios - first), signalised)
         for index, first in enumerate(range(0, scenarios, size))
     ]
-    with ExitStack() as stack:
-        progress = stack.enter_context(tqdm(total=scenarios, unit="scenario", desc="Generating"))
-        finished: Iterator[int]
-        if workers == 1:
-            finished = map(_write_batch, batches)
-        else:
-            pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
-            finished = stack.enter_context(pool).map(_write_batch, batches)
-        for count in finished:
+    with tqdm(total=scenarios, unit="scenario", desc="Generating") as progress:
+        for count in parallel_map(_write_batch, batches, workers):
             progress.update(count)
     write_index(out / "maps")
 

@@ -86,7 +86,7 @@ class DiffusionPlannerBackbone(Backbone):
     architecture: DiffusionPlannerArchitecture
     trajectory_shape = (PLAN_POSES, POSE_CHANNELS)
     network_calls = 11
-    style_deviations = (0.13, 0.13, 0.02, 0.02)
+    style_deviations = (0.13, 0.13, 0.02, 0.02)  # about as wide, over a whole trajectory, as MOTION_DEVIATIONS
 
     def __init__(self, architecture: DiffusionPlannerArchitecture, strategies: Sequence[str] = STRATEGIES) -> None:
         super().__init__(architecture)

@@ -7,7 +7,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import shapely
 
+from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint, save_checkpoint
+from simulator_accel import Dataset
 from tests.planner.devkit.steps import first_plan, inputs, poses
 
 
@@ -19,7 +22,7 @@ def with_box(current, x, y):
     from nuplan.common.actor_state.tracked_objects import TrackedObjects
     from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
 
-    seen, names = current.history.observations[-1], SceneObjectMetadata(0, "extra", 0, "extra")
+    seen, names = current.history.observations[-1], SceneObjectMetadata(0, f"{x}", 0, f"{x}")
     extra = StaticObject(TrackedObjectType.BARRIER, OrientedBox(StateSE2(x, y, 0), 1, 1, 1), names)
     current.history.observation_buffer[-1] = type(seen)(TrackedObjects([*seen.tracked_objects, extra]))
     return current
@@ -56,6 +59,17 @@ def without_boxes(current):
     return current
 
 
+def crowded(current):
+    now = current.history.ego_states[-1].rear_axle
+    for number in range(300):
+        with_box(
+            current,
+            now.x - (8 + number / 10) * math.cos(now.heading),
+            now.y - (8 + number / 10) * math.sin(now.heading),
+        )
+    return current
+
+
 def repeating_a_timestamp(current):
     current.history.ego_state_buffer[0] = current.history.ego_states[1]
     return current
@@ -73,6 +87,8 @@ FAULTS = {
     "lights of another map": (lambda current: with_lights(current, ("RED", 10**7)), "connector is not in the map"),
     "unknown lights": (lambda current: with_lights(current, ("UNKNOWN", 0)), None),
     "no lights": (with_lights, None),
+    "a box at UTM's zero": (lambda current: with_box(current, 0, 0), "impossibly far"),
+    "more boxes than are forecast": (crowded, None),
     "no boxes": (without_boxes, None),
     "a repeated timestamp": (repeating_a_timestamp, None),
 }
@@ -117,7 +133,49 @@ def test_a_useless_route_gives_a_plan_and_one_reason(new_planner, scenario, rout
     plan = first_plan(planner, start, dataclasses.replace(current, traffic_light_data=None))
     planner.compute_trajectory(inputs(scenario, 1)[1])
     assert np.isfinite(plan).all()
-    assert caplog.messages == ["Repaired the route: it names no roadblock of the map"]
+    assert [message.partition(" (")[0] for message in caplog.messages] == [
+        "Repaired the route: it names no roadblock of the map"
+    ]
+
+
+@pytest.mark.parametrize("fault", ["shuffled", "repeated", "ending early", "far away"])
+def test_a_misleading_route_gives_a_drivable_plan(new_planner, scenario, fault, generated_root):
+    (start, current), road_map = inputs(scenario), Dataset(generated_root).episodes()[0].road_map
+    route, here = start.route_roadblock_ids, shapely.Point(scenario.initial_ego_state.rear_axle.array - road_map.origin)
+    farthest = str(road_map.block_ids[shapely.distance(road_map.block_polygons, here).argmax()])
+    route = {
+        "shuffled": route[1::2] + route[::2],
+        "repeated": route * 2,
+        "ending early": route[:1],
+        "far away": [farthest],
+    }[fault]
+    usual = first_plan(new_planner(), start, current)
+    plan = first_plan(new_planner(), dataclasses.replace(start, route_roadblock_ids=route), current)
+    assert np.abs(plan - usual)[:10, :2].max() < 1.5
+    assert np.linalg.norm(np.diff(plan[:, :2], axis=0), axis=1).max() < 3
+
+
+def test_an_ego_that_faces_the_wrong_way_gets_a_plan_and_a_reason(new_planner, scenario, caplog):
+    start, current = inputs(scenario)
+    plan = first_plan(new_planner(), start, with_ego(current, (0, 0, math.pi), speed=0))
+    assert np.linalg.norm(np.diff(plan[:, :2], axis=0), axis=1).max() < 3
+    assert "the ego is not on it" in caplog.messages[0]
+
+
+def test_a_standing_ego_pulls_away_at_once(new_planner, scenario):
+    start, current = inputs(scenario)
+    plan = first_plan(new_planner(), start, with_lights(without_boxes(with_ego(current, speed=0))))
+    assert np.linalg.norm(plan[1, :2] - plan[0, :2]) < 0.02
+    assert 10 * np.linalg.norm(plan[11, :2] - plan[10, :2]) > 0.5
+
+
+def test_samples_that_are_not_finite_give_the_fallback_and_a_reason(new_planner, scenario, tmp_path, caplog):
+    checkpoint = load_checkpoint(bundled_checkpoint())
+    checkpoint.model.heads["base"].fc2.weight.data.fill_(3e38)  # finite in the file, but not in the output
+    save_checkpoint(tmp_path / "broken", *checkpoint)
+    planner = new_planner(checkpoint=tmp_path / "broken")
+    assert np.isfinite(first_plan(planner, *inputs(scenario))).all()
+    assert (planner.fallback_steps, ["No sample was finite" in message for message in caplog.messages]) == (1, [True])
 
 
 def test_finished_planners_hold_next_to_nothing(new_planner, scenario):
@@ -131,9 +189,9 @@ def test_finished_planners_hold_next_to_nothing(new_planner, scenario):
 
     kept = [finished()]
     tracemalloc.start()
-    kept += [finished() for _ in range(20)]
+    kept += [finished() for _ in range(100)]
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert held / 20 < 20_000
+    assert held / 100 < 20_000
     assert len({id(planner._policy.model) for planner in kept}) == 1

@@ -1,21 +1,30 @@
 """The plugin inside the real devkit."""
 
+import contextlib
 import json
+import math
 import os
 import pickle
+import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from nuplan_mdiff_planner.cli import main
+from nuplan_mdiff_planner.devkit.numerics import check_numpy
 from nuplan_mdiff_planner.evaluation import closed_loop
+from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Dataset, Scenarios, Simulation
+from tests.planner.devkit.moving import Move, moved_copy
 from tests.planner.devkit.steps import first_plan, inputs, poses
+from tests.scenes import scrambled_waypoints
 
 
 def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scenario, generated_root):
@@ -34,6 +43,76 @@ def test_a_reused_or_unpickled_planner_plans_alike(new_planner, scenario):
     assert len(saved) < 2_000
     assert np.array_equal(first_plan(planner, *inputs(scenario)), first)
     assert np.array_equal(first_plan(pickle.loads(saved), *inputs(scenario)), first)
+
+
+def test_the_pickle_holds_no_key_and_opens_without_its_gpu(new_planner, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    planner = new_planner(llm={"model": "any", "base_url": "http://127.0.0.1:1/v1"})
+    planner.config = planner.config.model_copy(update={"device": "cuda"})
+    saved = pickle.dumps(planner)
+    assert b"sk-secret" not in saved
+    assert pickle.loads(saved).name() == "MDiffPlanner"
+
+
+def test_a_relative_checkpoint_is_found_after_hydra_changes_directory(devkit, tmp_path):
+    shutil.copy(bundled_checkpoint(), tmp_path / "mine.safetensors")
+    code = (
+        "import hydra, os; from nuplan_mdiff_planner.planner import MDiffPlanner\n"
+        "@hydra.main(None)\n"
+        "def main(_): print(os.listdir(), MDiffPlanner(checkpoint='mine.safetensors').config.checkpoint)\n"
+        "main()"
+    )
+    (tmp_path / "run.py").write_text(code)
+    environment = {**os.environ, "PYTHONPATH": devkit}
+    printed = subprocess.check_output([sys.executable, "run.py"], cwd=tmp_path, env=environment, text=True)
+    assert printed.count("mine.safetensors") == 1
+    assert printed.endswith(f"{tmp_path / 'mine.safetensors'}\n")
+
+
+@pytest.mark.parametrize("backbone", ["compact", "waypoints"])
+def test_turning_the_world_about_a_point_in_utm_turns_the_plan(new_planner, generated_root, tmp_path, backbone):
+    """The copy lies elsewhere in Boston's zone, where float32 would step by 0.5 m, and its ego heads due west."""
+    from benchmarks.devkit_loop import open_scenario
+
+    settings = {}
+    if backbone == "waypoints":
+        settings = {"checkpoint": tmp_path / "weights", "safety_check": False}
+        save_checkpoint(settings["checkpoint"], scrambled_waypoints(), ())
+    dataset = Dataset(generated_root)
+    key = dataset.tagged_scenarios()[0]
+    plan = first_plan(new_planner(**settings), *inputs(open_scenario(key, dataset.maps_root)))
+    move = Move(plan[0, :2], math.pi - plan[0, 2], np.array([333_333.3, 4_694_444.4]))
+    copy = moved_copy(dataset, key, move, tmp_path / "moved")
+    moved = first_plan(new_planner(**settings), *inputs(open_scenario(copy.tagged_scenarios()[0], copy.maps_root)))
+    np.testing.assert_allclose(moved[:, :2], move.points(plan[:, :2]), rtol=0, atol=0.05)
+
+
+def test_a_map_without_speed_limits_gives_a_plan(new_planner, generated_root, tmp_path):
+    from benchmarks.devkit_loop import open_scenario
+
+    dataset = Dataset(shutil.copytree(generated_root, tmp_path / "data"))
+    key = dataset.tagged_scenarios()[0]
+    with (
+        contextlib.closing(sqlite3.connect(next(dataset.maps_root.glob(f"{key.map_name}/*/map.gpkg")))) as layers,
+        layers,
+    ):
+        for layer in ("lanes_polygons", "lane_connectors"):
+            layers.execute(f"UPDATE {layer} SET speed_limit_mps = NULL")
+    plan = first_plan(new_planner(), *inputs(open_scenario(key, dataset.maps_root)))
+    assert 0 < np.linalg.norm(np.diff(plan[:, :2], axis=0), axis=1).max() < 3
+
+
+def test_a_numpy_that_multiplies_wrongly_is_named_with_its_cure(monkeypatch):
+    class Wrong(np.ndarray):
+        def __matmul__(self, other):
+            return -np.matmul(self, other)
+
+    check_numpy.__wrapped__()
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda _: SimpleNamespace(standard_normal=lambda size: np.ones(size).view(Wrong))
+    )
+    with pytest.raises(ValueError, match="OPENBLAS_CORETYPE"):
+        check_numpy.__wrapped__()
 
 
 def test_a_20_hz_history_is_resampled_and_a_short_one_will_do(new_planner, scenario):

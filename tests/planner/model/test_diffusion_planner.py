@@ -17,7 +17,7 @@ from nuplan_mdiff_planner.model.diffusion_planner.bending import bend
 from nuplan_mdiff_planner.model.schedule import log_snr_times
 from nuplan_mdiff_planner.policy import Policy, Sampling
 from simulator_accel import KIND, METRIC, Dataset
-from tests.scenes import TINY_WAYPOINTS, cruising_checkpoint, first_reading
+from tests.scenes import TINY_WAYPOINTS, cruising_checkpoint, first_reading, scrambled_waypoints
 from tests.synthetic import Actor, episode, street
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # the devkit's
@@ -117,16 +117,9 @@ def test_the_solver_calls_the_network_at_diffusion_planners_times():
     assert log_snr_times(11, 0.001) == pytest.approx(published, abs=1e-5)
 
 
-def scrambled_model():
-    model, generator = new_model(TINY_WAYPOINTS), torch.Generator().manual_seed(0)
-    for parameter in model.parameters():
-        parameter.data += 0.05 * torch.randn(parameter.shape, generator=generator)
-    return model
-
-
 def test_a_sample_is_the_same_alone_in_a_batch_with_more_candidates_and_after_saving(tmp_path):
     scenes = [episode([Actor(20, 0, 5)]), episode([Actor(9, -3), Actor(30, 3), Actor(9, 5, kind=KIND.barrier)])]
-    model = scrambled_model()
+    model = scrambled_waypoints()
     save_checkpoint(tmp_path / "saved", model, ())
     alone = Policy(model, Sampling(safety_check=False))(first_reading(scenes[:1])).plan[0]
     among = Policy(load_checkpoint(tmp_path / "saved").model)(first_reading(scenes)).candidates[0, 0]
@@ -144,7 +137,7 @@ def test_vehicles_are_kept_before_all_but_ten_pedestrians():
 @pytest.mark.parametrize("changes", [{"route": ("",)}, {"route": ("1", "99", "3")}, {"expert": "far"}])
 def test_scenes_that_crash_diffusion_planner_give_a_plan(changes):
     scene = episode(start=(0, 900, 0)) if "expert" in changes else dataclasses.replace(episode(), **changes)
-    assert Policy(scrambled_model())(first_reading([scene])).plan.isfinite().all()
+    assert Policy(scrambled_waypoints())(first_reading([scene])).plan.isfinite().all()
 
 
 def test_the_check_stops_a_network_that_would_drive_into_a_wall():
@@ -171,4 +164,4 @@ def test_bending_keeps_to_the_path_and_never_reverses(seed):
 def test_a_map_cached_without_boundaries_is_refused_by_name():
     bare = dataclasses.replace(street(), boundaries=np.zeros(0, object))
     with pytest.raises(ValueError, match=r"street.* without the lane boundaries"):
-        Policy(scrambled_model())(first_reading([episode(road_map=bare)]))
+        Policy(scrambled_waypoints())(first_reading([episode(road_map=bare)]))
