@@ -85,7 +85,7 @@ class Gradients:
         self._module: nn.Module = _Caller(trained)
         self._locally: Callable[[], Any] = nullcontext
         if cluster.size > 1:
-            self._module = parallel = DistributedDataParallel(self._module, broadcast_buffers=False)
+            self._module = parallel = DistributedDataParallel(self._module)
             self._locally = parallel.no_sync
 
     def compute(self, losses: Sequence[Loss]) -> Figures:
