@@ -1,6 +1,7 @@
 """Wall time and peak memory of every command and of the Python interface, each in a new process on one thread.
 
-Each has a small input and one ten times larger. Kernels and the sentence encoder are already on disk.
+Each has a small input and one ten times larger. The sentence encoder is already on disk, and so are the kernels
+except for `drive_compiling`.
 """
 
 from __future__ import annotations
@@ -11,9 +12,9 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from benchmarks.engine import spread
 from benchmarks.peers import data_root, use_checkout
@@ -21,17 +22,24 @@ from simulator_accel import Dataset
 
 _BIN = Path(sys.executable).parent
 _SIZES = {"small": 1, "large": 10}
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _PLANNER_LOOP = """
-import sys
+import itertools, sys
 from benchmarks.peers import data_root, use_checkout
 use_checkout("devkit")
 from benchmarks.devkit_loop import logged_inputs, open_scenario
 from nuplan_mdiff_planner.planner import MDiffPlanner
 from simulator_accel import Dataset
 dataset = Dataset(data_root())
-start, current = logged_inputs(open_scenario(dataset.tagged_scenarios()[0], dataset.maps_root))
+scenes = [logged_inputs(open_scenario(key, dataset.maps_root)) for key in dataset.tagged_scenarios()[::4][:20]]
 planners = [MDiffPlanner() for _ in range(int(sys.argv[1]))]  # the devkit keeps them all until its run ends
-for planner in planners:
+for planner, (start, current) in zip(planners, itertools.cycle(scenes)):
     planner.initialize(start)
     planner.compute_trajectory(current)
     planner.generate_planner_report()
@@ -62,15 +70,12 @@ def _written(name: str, content: dict[str, Any]) -> Path:
 
 
 def _run(name: str, program: str, *arguments: object) -> dict[str, float]:
-    with tempfile.TemporaryFile() as output:
-        began, command = time.perf_counter(), [_BIN / program, *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode, seconds = status, time.perf_counter() - began
-        output.seek(0)
-        if status:
-            raise ChildProcessError(f"{name} failed: {output.read().decode()[-2000:]}")
-    return {f"{name}_s": seconds, f"{name}_mb": usage.ru_maxrss / 1e3}
+    command = [sys.executable, "-c", _MEASURE, _BIN / program, *map(str, arguments)]
+    finished = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    if finished.returncode:
+        raise ChildProcessError(f"{name} failed: {finished.stderr[-2000:]}")
+    seconds, kilobytes = map(float, finished.stdout.split())
+    return {f"{name}_s": seconds, f"{name}_mb": kilobytes / 1e3}
 
 
 def _some(count: int) -> list[object]:
@@ -80,6 +85,8 @@ def _some(count: int) -> list[object]:
 
 def driving() -> dict[str, float]:
     figures = _run("help", "mdiff", "--help") | _run("train_help", "mdiff-train", "--help")
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(_path("kernels"))):
+        figures |= _run("drive_compiling", "mdiff", "drive", "--out", _path("drive.gif"))
     for name, options in (("drive_one", ["--scene", 1]), ("drive", []), ("drive_all_styles", ["--all-styles"])):
         figures |= _run(name, "mdiff", "drive", "--out", _path("drive.gif"), *options)
     for size, scale in _SIZES.items():

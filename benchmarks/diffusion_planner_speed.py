@@ -29,14 +29,14 @@ from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionP
 from nuplan_mdiff_planner.training import samples
 from nuplan_mdiff_planner.training.run_folder import write_tensors
 from nuplan_mdiff_planner.training.training_set import TrainingSet
-from simulator_accel import Cache, Dataset
+from simulator_accel import Cache, Dataset, RoadMap
 from simulator_accel.columns import PLAN_POSES
 from simulator_accel.files.cache import write_episode
-from simulator_accel.files.logs import ScenarioKey
+from simulator_accel.files.logs import ScenarioKey, read_episode
 
 _STEP_SCENARIOS, _STEPS = 8, 8
 _PAPER_STRIDE = 16
-_CACHE_MAPS, _SCENARIOS_OF_A_MAP = 20, 12
+_CACHE_SCENARIOS = 66
 
 
 def step() -> dict[str, float]:
@@ -68,15 +68,13 @@ def step() -> dict[str, float]:
     return {**figures, "ratio": figures["theirs_median_ms"] / figures["ours_median_ms"]}
 
 
-def _our_samples(
-    dataset: Dataset, keys: list[ScenarioKey], model: Backbone, folder: Path, stride: int
-) -> tuple[int, float]:
-    """From a map's logs, through the cache, to a file of distinct frames' samples. Returns the count and seconds."""
-    road_map, began = dataset.road_map(keys[0].map_name), time.process_time()
-    for key in keys:
-        write_episode(folder, dataset.episode(key))
+def _our_samples(maps: dict[ScenarioKey, RoadMap], model: Backbone, folder: Path, stride: int) -> tuple[int, float]:
+    """From the logs, through the cache, to a file of distinct frames' samples. Returns their count and the seconds."""
+    began = time.process_time()
+    for key, road_map in maps.items():
+        write_episode(folder, read_episode(key, road_map))
     cache = Cache(folder)
-    cache._road_map = lambda name: road_map
+    cache._road_map = {road_map.name: road_map for road_map in maps.values()}.get
     data = TrainingSet(cache.episodes())
     states = sum(len(range(samples.LEAST_LOGGED_STEPS, scene.steps + 2, stride)) for scene in data.scenarios.episodes)
     labelled = samples.from_log(data, model, samples.Drives(states, stride, 0.5), torch.Generator().manual_seed(0))
@@ -100,19 +98,17 @@ def preprocessing() -> dict[str, float]:
     use_peer()
     warnings.simplefilter("ignore")
     dataset, model = Dataset(data_root()), new_model(DiffusionPlannerArchitecture())
-    by_map: dict[str, list[ScenarioKey]] = {}
-    for key in dataset.tagged_scenarios():
-        by_map.setdefault(key.map_name, []).append(key)
-    ours, sparse, theirs = [], [], []
-    for keys in spread(list(by_map.values()), _CACHE_MAPS):
-        with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
-            folder, keys = Path(name), spread(keys, _SCENARIOS_OF_A_MAP)
-            ours.append([_our_samples(dataset, keys, model, folder, 1) for _ in range(2)][-1])
-            sparse.append(_our_samples(dataset, keys, model, folder, _PAPER_STRIDE))
-            for key in spread([key for key in keys if dataset.episode(key).steps >= PLAN_POSES], 2):
-                theirs.append([_their_sample(dataset, key, folder) for _ in range(2)][-1])
-    count, seconds = map(sum, zip(*ours))
-    figures = {"our_samples": count, "ours_ms": 1e3 * seconds / count, "theirs_ms": 1e3 * statistics.mean(theirs)}
-    count, seconds = map(sum, zip(*sparse))
-    figures["ours_at_the_paper_recipes_stride_ms"] = 1e3 * seconds / count
+    maps = {key: dataset.road_map(key.map_name) for key in spread(dataset.tagged_scenarios(), _CACHE_SCENARIOS)}
+    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
+        _, every, sparse = (
+            _our_samples(maps, model, Path(name), stride) for stride in (_PAPER_STRIDE, 1, _PAPER_STRIDE)
+        )
+        long_enough = [key for key, road_map in maps.items() if read_episode(key, road_map).steps >= PLAN_POSES]
+        theirs = [[_their_sample(dataset, key, Path(name)) for _ in range(2)][1] for key in spread(long_enough, 24)]
+    figures = {
+        "our_samples": every[0],
+        "ours_ms": 1e3 * every[1] / every[0],
+        "ours_at_the_paper_recipes_stride_ms": 1e3 * sparse[1] / sparse[0],
+        "theirs_ms": 1e3 * statistics.mean(theirs),
+    }
     return {**figures, "ratio": figures["theirs_ms"] / figures["ours_ms"]}
