@@ -30,7 +30,7 @@ subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 _PLANNER_LOOP = """
-import itertools, sys
+import sys
 from benchmarks.peers import data_root, use_checkout
 use_checkout("devkit")
 from benchmarks.devkit_loop import logged_inputs, open_scenario
@@ -39,7 +39,8 @@ from simulator_accel import Dataset
 dataset = Dataset(data_root())
 scenes = [logged_inputs(open_scenario(key, dataset.maps_root)) for key in dataset.tagged_scenarios()[::4][:20]]
 planners = [MDiffPlanner() for _ in range(int(sys.argv[1]))]  # the devkit keeps them all until its run ends
-for planner, (start, current) in zip(planners, itertools.cycle(scenes)):
+for number, planner in enumerate(planners):
+    start, current = scenes[number // 5 % len(scenes)]
     planner.initialize(start)
     planner.compute_trajectory(current)
     planner.generate_planner_report()

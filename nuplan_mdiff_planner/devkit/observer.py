@@ -54,33 +54,40 @@ class Observer:
         # The map's own file is read in bulk; the devkit's objects would take minutes for a city.
         map_api = initialization.map_api
         path = map_api._maps_db.get_gpkg_path_and_store_on_disk(map_api.map_name)
-        with _loading:
-            self._map, self._roads = _load_map(path, map_api.map_name, device)
+        self._map_key = path, map_api.map_name, device
         self.origin, self._device = self._map.origin, device
         self._block_ids = tuple(str(block_id) for block_id in initialization.route_roadblock_ids or ())
         goal = initialization.mission_goal
         self._goal = np.reshape([] if goal is None else [goal.x, goal.y], (-1, 2)) - self.origin
-        self._briefing: Briefing | None = None
+        self._route: np.ndarray | None = None
         self._tracks: dict[str, int] = {}
         self._frames: dict[int, np.ndarray] = {}
         self._noted: set[str] = set()
         self._first_time = 0
         self.seconds = 0.0  # since the first step
 
+    @functools.cached_property
+    def _loaded(self) -> tuple[RoadMap, Roads]:
+        with _loading:
+            return _load_map(*self._map_key)
+
+    @property
+    def _map(self) -> RoadMap:
+        return self._loaded[0]
+
     def rehearsal(self) -> Reading:
         """An empty scene, with arrays of the same types as a real one's."""
-        briefing = self._brief(np.zeros((0, len(ROUTE)), np.int32))
-        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, briefing)
+        route = np.zeros((0, len(ROUTE)), np.int32)
+        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, route)
 
     def read(self, current: PlannerInput) -> Reading:
         now = current.history.ego_states[-1]
         self._first_time = self._first_time or now.time_us
         ego = self._ego(current.history)
-        if self._briefing is None:
-            table, faults = repair_route(self._map, self._block_ids, ego, self._goal)
+        if self._route is None:
+            self._route, faults = repair_route(self._map, self._block_ids, ego, self._goal)
             if faults:
                 self.note(f"Repaired the route: {'; '.join(faults)}")
-            self._briefing = self._brief(table)
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
             (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
@@ -89,7 +96,7 @@ class Observer:
         if any(lane not in self._map.lane_index for lane, _ in lights):
             self.note("Left out a traffic light whose connector is not in the map")
         step = current.iteration.index
-        reading = self._reading(ego, self._boxes(current.history, step), lights, step, self._briefing)
+        reading = self._reading(ego, self._boxes(current.history, step), lights, step, self._route)
         own = reading.scene.own[0].tolist()
         if own[OWN.lost]:
             self.note("No lane near the ego runs its way, so it keeps its heading")
@@ -103,7 +110,9 @@ class Observer:
             self._noted.add(reason)
             logger.warning("%s (%s, in the scenario that starts at %d)", reason, self._map.name, self._first_time)
 
-    def forget_boxes(self) -> None:
+    def release(self) -> None:
+        """Lets go of the map and the boxes. Another step would get them back."""
+        vars(self).pop("_loaded", None)
         self._tracks, self._frames = {}, {}
 
     def _ego(self, history: Any) -> np.ndarray:
@@ -119,16 +128,14 @@ class Observer:
         ego[[EGO.x, EGO.y]] -= self.origin
         return ego
 
-    def _brief(self, table: np.ndarray) -> Briefing:
-        return Briefing(self._roads, [self._map], [self._block_ids], [table])
-
     def _reading(
-        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, briefing: Briefing
+        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, route: np.ndarray
     ) -> Reading:
         rows = localise_lights(lights, self._map)
         status = np.zeros((1, len(STATUS)), np.int32)
         status[0, [STATUS.step, STATUS.slots, STATUS.lights]] = step, boxes.shape[1], len(rows)
         seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
+        briefing = Briefing(self._loaded[1], [self._map], [self._block_ids], [route])
         return Reading(briefing, to_device(seen, self._device), torch.zeros(1, dtype=torch.int64, device=self._device))
 
     def _boxes(self, history: Any, step: int) -> np.ndarray:

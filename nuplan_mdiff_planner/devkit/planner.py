@@ -85,7 +85,7 @@ class MDiffPlanner(AbstractPlanner):
     def generate_planner_report(self, clear_stats: bool = True) -> PlannerReport:
         """The devkit calls this as a scenario ends, and then keeps the planner until its whole run does."""
         if self._observer is not None:
-            self._observer.forget_boxes()
+            self._observer.release()
         return super().generate_planner_report(clear_stats)
 
     def compute_planner_trajectory(self, current_input: PlannerInput) -> InterpolatedTrajectory:

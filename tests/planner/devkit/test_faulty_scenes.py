@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import math
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -176,6 +177,19 @@ def test_samples_that_are_not_finite_give_the_fallback_and_a_reason(new_planner,
     planner = new_planner(checkpoint=tmp_path / "broken")
     assert np.isfinite(first_plan(planner, *inputs(scenario))).all()
     assert (planner.fallback_steps, ["No sample was finite" in message for message in caplog.messages]) == (1, [True])
+
+
+def test_a_finished_planner_lets_go_of_its_map_and_can_still_plan(new_planner, scenario):
+    from nuplan_mdiff_planner.devkit.observer import _load_map
+
+    planner, (start, current) = new_planner(), inputs(scenario)
+    _load_map.cache_clear()
+    plan, road_map = first_plan(planner, start, current), weakref.ref(planner._observer._map)
+    planner.generate_planner_report()
+    _load_map.cache_clear()
+    gc.collect()
+    assert road_map() is None
+    assert np.array_equal(poses(planner.compute_trajectory(current)), plan)
 
 
 def test_finished_planners_hold_next_to_nothing(new_planner, scenario):
