@@ -15,6 +15,7 @@ from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner
+from nuplan_mdiff_planner.training.run_folder import read_tensors
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import Cache
@@ -45,8 +46,10 @@ def main() -> None:
             states = recipe.iterations * recipe.environments * recipe.steps // recipe.group_every
             updates = recipe.iterations * recipe.grpo_updates
             more = ImitationRecipe(rounds=1, first_round_states=states, updates_per_round=updates, learning_rate=2.5e-4)
-            with tempfile.TemporaryDirectory() as folder:  # one round leaves nothing for validation to choose between
+            with tempfile.TemporaryDirectory() as folder:  # the last weights are wanted, even if the start is better
                 model, diversity = imitate(cache, cache.select([0]), more, Path(folder), start).model, ""
+                state = read_tensors(Path(folder) / "state.safetensors")
+                model.load_state_dict({name: state[f"module/average.{name}"] for name in model.state_dict()})
         else:
             tuner = Tuner(start.model, recipe.model_copy(update=VARIANTS[name]))
             rollout = Rollout(tuner.networks, data, tuner.recipe, recipe.environments, torch.Generator().manual_seed(0))
