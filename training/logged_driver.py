@@ -40,8 +40,8 @@ def _plane(states: Tensor) -> tuple[Tensor, Tensor]:
 
 def rejoin(egos: Tensor, states: Tensor) -> Tensor:
     """Plans [B, PLAN_POSES, 3] that lead from `egos` [B, EGO] back to their logged states along a cubic."""
-    (position, velocity), (positions, _) = _plane(egos[:, None]), _plane(states)
-    gap, drift = position - positions[:, :1], (velocity - _plane(states[:, :1])[1]) * _RECOVERY_SECONDS
+    (position, velocity), (positions, velocities) = _plane(egos[:, None]), _plane(states)
+    gap, drift = position - positions[:, :1], (velocity - velocities[:, :1]) * _RECOVERY_SECONDS
     share = (torch.arange(PLAN_POSES).to(egos) * STEP_SECONDS / _RECOVERY_SECONDS).clamp(max=1)
     positions = positions + (1 - share) ** 2 * (gap * (1 + 2 * share) + drift * share)
     change = (1 - share) * (drift * (1 - 3 * share) - 6 * gap * share) / _RECOVERY_SECONDS

@@ -67,7 +67,9 @@ def from_teacher(
         reading = data.read(env.simulation)
         motions = teach(reading)
         plans = reading.expand(motions[:, None])[:, 0]
-        views = labels_for(model).label(env.simulation, reading, Lesson(plans, rows * 0 + PLAN_POSES, motions))
+        views = labels_for(model).label(
+            env.simulation, reading, Lesson(plans, torch.full_like(rows, PLAN_POSES), motions)
+        )
         # Waiting is common, and teaches little.
         moving = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0)
         yield views, moving | (uniform(drives.rows, generator) < 0.3)

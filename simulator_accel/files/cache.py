@@ -34,7 +34,7 @@ _GEOMETRY_FIELDS = (
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
-    """As `np.savez_compressed`, whose fixed level takes three times as long for a few percent less."""
+    """As `np.savez_compressed`, whose fixed level takes over twice as long to save 6%."""
     with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in {"format_version": FORMAT_VERSION, **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
