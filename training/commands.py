@@ -32,7 +32,7 @@ class FullRecipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    training_scenarios: PositiveInt = 3000
+    training_scenarios: PositiveInt = 8000
     validation_scenarios: PositiveInt = 400
     imitate: ImitationRecipe = ImitationRecipe()
     rft: RftRecipe = RftRecipe()

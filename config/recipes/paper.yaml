@@ -30,6 +30,7 @@ rft:  # PlannerRFT's: 40 million steps
   group_every: 1
   grpo_updates: 6
   shaping_weight: 0
+  progress_weight: 0
   cloning_weight: 0.4
   bfloat16: true
   shards: 8

@@ -11,13 +11,13 @@ from ..groups import ClosedLoopRecipe
 
 class RftRecipe(ClosedLoopRecipe):
     selection: Literal["all", "lt90", "fail"] = "lt90"  # by the starting model's unchecked score
-    iterations: int = Field(default=70, ge=1)
+    iterations: int = Field(default=450, ge=1)
     steps: int = Field(default=16, ge=1)  # of each environment in an iteration
-    validate_every: int = Field(default=70, ge=1)
+    validate_every: int = Field(default=450, ge=1)
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
-    lateral_range: float = Field(default=0.5, ge=0)  # m
-    longitudinal_range: float = Field(default=0.15, ge=0)  # share of the reference's speed
+    lateral_range: float = Field(default=0.35, ge=0)  # m
+    longitudinal_range: float = Field(default=0.2, ge=0)  # share of the reference's speed
     denoising_steps: int = Field(default=5, ge=2)
     least_deviation: float = Field(default=0.1, gt=0)  # of a denoising step; the last would otherwise have none
 
@@ -35,7 +35,8 @@ class RftRecipe(ClosedLoopRecipe):
     group_every: int = Field(default=2, ge=1)  # steps; groups a tenth of a second apart are nearly the same
     reward: Literal["survival", "terminal"] = "survival"
     reward_steps: int = Field(default=40, ge=1, le=70)
-    shaping_weight: float = Field(default=0.003, ge=0)  # of the safety check's cost, which sees near misses too
-    advantage_floor: float = Field(default=0.05, gt=0)
+    shaping_weight: float = Field(default=0.005, ge=0)  # of the safety check's cost, which sees near misses too
+    progress_weight: float = Field(default=4.0, ge=0)  # offsets the caution that tracking without replanning breeds
+    advantage_floor: float = Field(default=0.07, gt=0)
     denoising_discount: float = Field(default=0.8, gt=0, le=1)
-    cloning_weight: float = Field(default=0.1, ge=0)
+    cloning_weight: float = Field(default=0.04, ge=0)

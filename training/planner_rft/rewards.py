@@ -42,6 +42,11 @@ def terminal_reward(terms: Tensor) -> Tensor:
 REWARDS = {"survival": survival_reward, "terminal": terminal_reward}
 
 
+def progress_bonus(terms: Tensor) -> Tensor:
+    """A metre counts most where the ego is far behind the expert, since nuPlan gives 0 for a fifth of its progress."""
+    return terms[..., METRIC.ego_progress_along_expert_route].sqrt().mean(-1).float()
+
+
 def check_costs(reading: Reading, plans: Tensor) -> Tensor:
     """What the safety check would charge for plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
     terms = reading.judge(plans)

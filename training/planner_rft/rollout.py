@@ -21,9 +21,9 @@ from ..validation import unchecked
 from .chains import Chain, Groups, draw_noise, run_chain
 from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages
 from .recipe import RftRecipe
-from .rewards import REWARDS, check_costs, diversity
+from .rewards import REWARDS, check_costs, diversity, progress_bonus
 
-_LEAST_GUIDED_SPEED = 3.0  # m/s; a share of a standing car's speed would explore nothing
+_LEAST_GUIDED_SPEED = 6.0  # m/s; a share of a standing car's speed would explore nothing
 
 
 class Networks(NamedTuple):
@@ -106,9 +106,11 @@ class Rollout:
     def _score_group(self, reading: Reading, action: _Action, plans: Tensor) -> tuple[Groups, Figures]:
         recipe = self.recipe
         with self._engine_time():
-            shaped = rewards = REWARDS[recipe.reward](self.env.score_candidates(plans, recipe.reward_steps))
+            terms = self.env.score_candidates(plans, recipe.reward_steps)
+            rewards = REWARDS[recipe.reward](terms)
+            shaped = rewards + recipe.progress_weight * progress_bonus(terms)
             if recipe.shaping_weight:
-                shaped = rewards - recipe.shaping_weight * check_costs(reading, plans)
+                shaped -= recipe.shaping_weight * check_costs(reading, plans)
         advantages = group_advantages(shaped, recipe.advantage_floor)
         figures = {
             "grpo/reward": rewards.mean().item(),
