@@ -52,7 +52,7 @@ def main() -> None:
                 model.load_state_dict({name: state[f"module/average.{name}"] for name in model.state_dict()})
         else:
             tuner = Tuner(start.model, recipe.model_copy(update=VARIANTS[name]))
-            rollout = Rollout(tuner.networks, data, tuner.recipe, recipe.environments, torch.Generator().manual_seed(0))
+            rollout = Rollout(tuner.networks, tuner.recipe, data, recipe.environments, torch.Generator().manual_seed(0))
             reports = [tuner.iterate(i, [rollout]) for i in range(recipe.iterations)]
             model, diversity = tuner.model, f"{np.mean([report['grpo/diversity'] for report in reports]):.1%}"
         after = evaluate(test, unchecked(model), "reactive").scores

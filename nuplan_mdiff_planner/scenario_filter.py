@@ -106,19 +106,19 @@ def _spaced(keys: list[ScenarioKey], seconds: float) -> list[ScenarioKey]:
 
 
 def _list(dataset: Dataset, wanted: ScenarioFilter, tagged_only: bool, spacing: float | None) -> list[ScenarioKey]:
-    def admitted(log: Path) -> list[ScenarioKey]:
+    def admitted(log: Path) -> tuple[int, list[ScenarioKey]]:
         keys = [key for key in list_scenarios(log, wanted.scenario_types, tagged_only) if wanted.admits(key)]
-        return _spaced(keys, spacing) if spacing else keys
+        return len(keys), _spaced(keys, spacing) if spacing else keys
 
     logs = [log for log in dataset.logs if wanted.log_names is None or log.stem in wanted.log_names]
     with ThreadPoolExecutor(_LISTING_THREADS) as pool:
-        listed = tqdm(pool.map(admitted, logs), "Listing", len(logs), unit="log", disable=None, leave=False)
-        keys = [key for keys in listed for key in keys]
+        listed = list(tqdm(pool.map(admitted, logs), "Listing", len(logs), unit="log", disable=None, leave=False))
+    tokens = sum(count for count, _ in listed)
     # A score on part of a benchmark would pass for the real one.
-    for kind, named, found in (("logs", wanted.log_names, logs), ("tokens", wanted.scenario_tokens, keys)):
-        if keys and named and len(found) < len(named):
-            logger.warning("Only %d of the filter's %d %s are in %s", len(found), len(named), kind, dataset.log_folder)
-    return keys
+    for kind, named, found in (("logs", wanted.log_names, len(logs)), ("tokens", wanted.scenario_tokens, tokens)):
+        if tokens and named and found < len(named):
+            logger.warning("Only %d of the filter's %d %s are in %s", found, len(named), kind, dataset.log_folder)
+    return [key for _, keys in listed for key in keys]
 
 
 def _narrow(keys: list[ScenarioKey], wanted: ScenarioFilter) -> list[ScenarioKey]:

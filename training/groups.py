@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Callable, TypeVar
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from .run_folder import StageRecipe
+from simulator_accel import Cache
+
+from .run_folder import RunFolder, StageRecipe
+from .training_set import TrainingSet
+
+_Shard = TypeVar("_Shard")
 
 
 class ClosedLoopRecipe(StageRecipe):
@@ -18,8 +25,27 @@ class ClosedLoopRecipe(StageRecipe):
     environments: int = Field(default=128, ge=1)
     reactive_share: float = Field(default=0.5, ge=0, le=1)
 
-    def opens_window(self, index: int) -> bool:
-        return index % self.window_iterations == 0 or index == self.iterations
+    def closes_window(self, index: int) -> bool:
+        return (index + 1) % self.window_iterations == 0 or index + 1 == self.iterations
+
+
+def windowed_iterations(
+    run: RunFolder,
+    steps: Iterable[int],
+    cache: Cache,
+    recipe: ClosedLoopRecipe,
+    open_shard: Callable[[TrainingSet, int, torch.Generator], _Shard],
+) -> Iterator[tuple[int, list[_Shard]]]:
+    """Each iteration's index and this process's shards, which are opened afresh on every window."""
+    shards: list[_Shard] = []
+    for index in steps:
+        turn, within = divmod(index, recipe.window_iterations)
+        if within == 0:
+            shards.clear()  # so that two windows are never held together
+            for shard in run.shards:
+                rows = run.per_shard(recipe.environments)
+                shards.append(open_shard(run.window(cache, turn, shard), rows, run.generator(index, shard)))
+        yield index, shards
 
 
 def shuffled_rows(count: int, batches: int, generator: torch.Generator) -> list[Tensor]:

@@ -36,6 +36,7 @@ from .groups import (
     gaussian_log_density,
     group_advantages,
     shuffled_rows,
+    windowed_iterations,
 )
 from .run_folder import RunFolder
 from .style_reward import StyleReward
@@ -84,9 +85,9 @@ class _Shard:
     def __init__(
         self,
         model: Backbone,
-        data: TrainingSet,
         reward: StyleReward,
         recipe: GrpoRecipe,
+        data: TrainingSet,
         rows: int,
         generator: torch.Generator,
     ) -> None:
@@ -145,13 +146,9 @@ def tune_style(
     done = run.resume(head, [optimiser])
     gradients, rows = Gradients(head, cluster, 1.0), run.per_shard(recipe.environments)
     batches = -(-recipe.environments * recipe.groups // recipe.batch_size)
-    shards: list[_Shard] = []
-    for index in run.progress(f"Tuning {reward.name}", done, recipe.iterations, "iteration"):
-        if recipe.opens_window(index):
-            shards.clear()
-            for shard in run.shards:
-                data = run.window(cache, index // recipe.window_iterations, shard)
-                shards.append(_Shard(model, data, reward, recipe, rows, run.generator(index, shard)))
+    steps = run.progress(f"Tuning {reward.name}", done, recipe.iterations, "iteration")
+    open_shard = functools.partial(_Shard, model, reward, recipe)
+    for index, shards in windowed_iterations(run, steps, cache, recipe, open_shard):
         drawn = [shard.draw_groups() for shard in shards]
         optimiser.param_groups[0]["lr"] = cosine_rate(recipe.learning_rate, index, recipe.iterations)
         for _ in range(recipe.epochs):
@@ -161,7 +158,7 @@ def tune_style(
                 )
                 optimiser.step()
         run.log(index, report, shown=("reward", "kl"))
-        if recipe.opens_window(index + 1):
+        if recipe.closes_window(index):
             run.save(index + 1, head, [optimiser])
     earlier = (stage for stage in start.stages if stage.recipe.get("style", {}).get("name") != reward.name)
     return Checkpoint(model, (*earlier, run.stage))

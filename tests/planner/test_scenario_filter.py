@@ -111,3 +111,12 @@ def test_spacing_thins_each_log(generated_root, tmp_path):
     times = np.array([key.timestamp for key in spaced if key.log == dataset.logs[0]])
     assert len(every) > 10 * len(spaced) > 20
     assert np.diff(times).min() >= 1e6
+
+
+def test_tokens_that_spacing_drops_are_not_reported_missing(generated_root, tmp_path, caplog):
+    (tmp_path / "all.yaml").write_text("expand_scenarios: true")
+    dataset = Dataset(generated_root)
+    tokens = [key.token for key in choose_scenarios(dataset, tmp_path / "all.yaml")[:5]]
+    (tmp_path / "five.yaml").write_text(f"scenario_tokens: {tokens}")
+    assert len(choose_scenarios(dataset, tmp_path / "five.yaml", spacing=5)) == 1
+    assert not caplog.messages

@@ -34,7 +34,7 @@ MODELS = {
 
 
 def rollout_of(tuner, scene):
-    return Rollout(tuner.networks, TrainingSet([scene]), SMALL, SMALL.environments, seeded())
+    return Rollout(tuner.networks, SMALL, TrainingSet([scene]), SMALL.environments, seeded())
 
 
 def guided_plans(backbone, shift, steps):

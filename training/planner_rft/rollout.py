@@ -56,7 +56,7 @@ def _concatenate(parts: Sequence[Any]) -> Any:
 
 class Rollout:
     def __init__(
-        self, networks: Networks, data: TrainingSet, recipe: RftRecipe, rows: int, generator: torch.Generator
+        self, networks: Networks, recipe: RftRecipe, data: TrainingSet, rows: int, generator: torch.Generator
     ) -> None:
         self.networks, self.data, self.recipe, self.generator = networks, data, recipe, generator
         self.env = data.environment(rows, recipe.reactive_share, generator)

@@ -18,7 +18,7 @@ from simulator_accel import Cache
 from simulator_accel.launch import map_arrays
 
 from ..cluster import ALONE, Cluster, Figures, Gradients, mean_figures
-from ..groups import cosine_rate, shuffled_rows
+from ..groups import cosine_rate, shuffled_rows, windowed_iterations
 from ..run_folder import RunFolder
 from ..validation import BestModel
 from .chains import Groups, grpo_loss
@@ -80,22 +80,18 @@ def fine_tune(
 ) -> Checkpoint:
     """Returns the weights that validated best, the start included, without the reference or the exploration policy."""
     run = RunFolder(folder, "rft", recipe, [cache, validation], start, cluster)
-    tuner, rows = Tuner(start.model, recipe, cluster), run.per_shard(recipe.environments)
+    tuner = Tuner(start.model, recipe, cluster)
     chosen = select_scenarios(cache, tuner.networks.reference, recipe.selection, folder / "selection", cluster)
     done = run.resume(tuner, tuner.optimisers)
     if done == 0:
         run.log(-1, tuner.best.consider(tuner.model, validation, cluster))
-    rollouts: list[Rollout] = []
-    for index in run.progress("Fine-tuning", done, recipe.iterations, "iteration"):
-        if recipe.opens_window(index):
-            rollouts.clear()
-            for shard in run.shards:
-                data = run.window(chosen, index // recipe.window_iterations, shard)
-                rollouts.append(Rollout(tuner.networks, data, recipe, rows, run.generator(index, shard)))
+    steps = run.progress("Fine-tuning", done, recipe.iterations, "iteration")
+    open_shard = functools.partial(Rollout, tuner.networks, recipe)
+    for index, rollouts in windowed_iterations(run, steps, chosen, recipe, open_shard):
         report = tuner.iterate(index, rollouts)
         if (recipe.iterations - 1 - index) % recipe.validate_every == 0:
             report.update(tuner.best.consider(tuner.model, validation, cluster))
         run.log(index, report, shown=("validation", "grpo"))
-        if recipe.opens_window(index + 1):
+        if recipe.closes_window(index):
             run.save(index + 1, tuner, tuner.optimisers)
     return Checkpoint(tuner.best.result(), (*start.stages, run.stage))
