@@ -27,6 +27,7 @@ rft:  # PlannerRFT's: 40 million steps
   validate_every: 500
   lateral_range: 2.5
   longitudinal_range: 0.25
+  least_guided_speed: 0
   group_every: 1
   grpo_updates: 6
   shaping_weight: 0

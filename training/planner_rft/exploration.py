@@ -50,6 +50,12 @@ def draw_beta(distribution: Beta, count: int, generator: torch.Generator) -> Ten
         return distribution.sample((count,)).transpose(0, 1).clamp(1e-4, 1 - 1e-4)
 
 
+def shifts_for(actions: Tensor, speeds: Tensor, recipe: RftRecipe) -> Tensor:
+    """Metres left and m/s faster [B, K, 2] for actions in (0, 1). One half asks for no change on either axis."""
+    faster = recipe.longitudinal_range * speeds.clamp(min=recipe.least_guided_speed).float()
+    return (2 * actions - 1) * torch.stack([torch.full_like(faster, recipe.lateral_range), faster], -1)[:, None]
+
+
 def generalised_advantages(
     rewards: Tensor, values: Tensor, next_values: Tensor, ended: Tensor, recipe: RftRecipe
 ) -> Tensor:

@@ -17,7 +17,8 @@ class RftRecipe(ClosedLoopRecipe):
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
     lateral_range: float = Field(default=0.35, ge=0)  # m
-    longitudinal_range: float = Field(default=0.2, ge=0)  # share of the reference's speed
+    longitudinal_range: float = Field(default=0.2, ge=0)  # share of the ego's speed
+    least_guided_speed: float = Field(default=6.0, ge=0)  # m/s; a share of a standing car's would explore nothing
     denoising_steps: int = Field(default=5, ge=2)
     least_deviation: float = Field(default=0.1, gt=0)  # of a denoising step; the last would otherwise have none
 

@@ -12,18 +12,18 @@ from torch import Tensor
 
 from nuplan_mdiff_planner.model.backbone import Backbone, Context
 from nuplan_mdiff_planner.scene.reading import Reading
-from simulator_accel import EGO
+from simulator_accel import EGO, Observation
 
 from ..cluster import Figures, mean_figures, mixed_precision
 from ..groups import group_advantages
 from ..training_set import TrainingSet
 from ..validation import unchecked
 from .chains import Chain, Groups, draw_noise, run_chain
-from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages
+from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages, shifts_for
 from .recipe import RftRecipe
 from .rewards import REWARDS, check_costs, diversity, progress_bonus
 
-_LEAST_GUIDED_SPEED = 6.0  # m/s; a share of a standing car's speed would explore nothing
+_DIVERSITY_GROUPS = 4  # measured at each step; polygon unions are slow
 
 
 class Networks(NamedTuple):
@@ -65,9 +65,18 @@ class Rollout:
 
     @contextmanager
     def _engine_time(self) -> Iterator[None]:
-        began = time.perf_counter()
+        began = self._clock()
         yield
-        self.engine_seconds += time.perf_counter() - began
+        self.engine_seconds += self._clock() - began
+
+    def _clock(self) -> float:
+        if self.data.device.type == "cuda":  # or queued work would be billed to whatever waits next
+            torch.cuda.synchronize(self.data.device)
+        return time.perf_counter()
+
+    def _read(self, seen: Observation, episodes: Tensor) -> Reading:
+        with self._engine_time():
+            return Reading(self.data.briefing, seen, episodes)
 
     def _consult_reference(self, reading: Reading) -> tuple[Context, Chain]:
         reference = self.networks.reference
@@ -92,9 +101,7 @@ class Rollout:
         actions = draw_beta(distribution, count, generator)
         if recipe.exploration == "uniform":
             actions = torch.rand(actions.shape, generator=generator, device=generator.device).clamp(1e-4, 1 - 1e-4)
-        ranges = actions.new_tensor([recipe.lateral_range, recipe.longitudinal_range]).repeat(len(reading), 1)
-        ranges[:, 1] *= reading.seen.ego[:, EGO.speed].clamp(min=_LEAST_GUIDED_SPEED)
-        shifts = None if recipe.exploration == "none" else (2 * actions - 1) * ranges[:, None]
+        shifts = None if recipe.exploration == "none" else shifts_for(actions, reading.seen.ego[:, EGO.speed], recipe)
         noise = draw_noise(model, len(reading), count, recipe, generator)
         with mixed_precision(reading.device, recipe.bfloat16):
             # Around the reference's plan instead, the rewards would never show what the updates have done.
@@ -115,19 +122,20 @@ class Rollout:
         figures = {
             "grpo/reward": rewards.mean().item(),
             "grpo/reward_deviation": rewards.std(1).mean().item(),
-            "grpo/diversity": diversity(plans[:4, :, : recipe.reward_steps + 1]),
+            "grpo/diversity": diversity(
+                plans[:: max(len(plans) // _DIVERSITY_GROUPS, 1), :, : recipe.reward_steps + 1]
+            ),
         }
         context = action.experience.context
         return Groups(context, action.guided.samples, action.anchor.samples, action.reference, advantages), figures
 
     @torch.no_grad()
     def collect(self) -> Batch:
-        recipe, steps, scored = self.recipe, [], []
+        recipe, simulation, steps, scored = self.recipe, self.env.simulation, [], []
         self.engine_seconds = 0.0
         for step in range(recipe.steps):
             grouped = step % recipe.group_every == 0
-            with self._engine_time():
-                reading = self.data.read(self.env.simulation)
+            reading = self._read(simulation.observation, simulation.episodes)
             action = self._act(reading, recipe.group_size if grouped else 1)
             with self._engine_time():
                 plans = self.networks.tuned.plans(reading, action.guided.result)
@@ -137,12 +145,13 @@ class Rollout:
                 _, reward, terminated, truncated, info = self.env.step(plans[:, 0])
             last_value = torch.zeros_like(reward)
             if recipe.exploration == "learned" and truncated.any():
-                final = Reading(self.data.briefing, info["final_obs"], info["final_episodes"])
+                final = self._read(info["final_obs"], info["final_episodes"])
                 last_value[info["final_rows"]] = self._value(final)
             steps.append((action.experience, reward, terminated | truncated, last_value * truncated))
         experiences, *columns = zip(*steps)
         rewards, ended, last_values = map(torch.stack, columns)
-        values = torch.stack([*(seen.value for seen in experiences), self._value(self.data.read(self.env.simulation))])
+        reading = self._read(simulation.observation, simulation.episodes)
+        values = torch.stack([*(seen.value for seen in experiences), self._value(reading)])
         next_values = torch.where(ended, last_values, values[1:])
         advantages = generalised_advantages(rewards, values[:-1], next_values, ended, recipe)
         groups, reports = zip(*scored)
