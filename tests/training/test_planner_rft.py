@@ -4,11 +4,22 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint
+from nuplan_mdiff_planner.scene.motion import MOTION
 from nuplan_mdiff_planner.training.groups import gaussian_log_density, group_advantages
 from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, grpo_loss, run_chain
-from nuplan_mdiff_planner.training.planner_rft.exploration import generalised_advantages, ppo_loss
+from nuplan_mdiff_planner.training.planner_rft.exploration import (
+    draw_beta,
+    generalised_advantages,
+    ppo_loss,
+    shifts_for,
+)
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
-from nuplan_mdiff_planner.training.planner_rft.rewards import diversity, survival_reward, terminal_reward
+from nuplan_mdiff_planner.training.planner_rft.rewards import (
+    diversity,
+    progress_bonus,
+    survival_reward,
+    terminal_reward,
+)
 from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios
 from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune
@@ -34,7 +45,7 @@ MODELS = {
 
 
 def rollout_of(tuner, scene):
-    return Rollout(tuner.networks, SMALL, TrainingSet([scene]), SMALL.environments, seeded())
+    return Rollout(tuner.networks, tuner.recipe, TrainingSet([scene]), SMALL.environments, seeded())
 
 
 def guided_plans(backbone, shift, steps):
@@ -64,6 +75,40 @@ def test_each_axis_moves_the_plan_by_the_asked_amount(backbone, shift, steps):
     assert faster.item() == pytest.approx(shift[1], abs=0.02)
 
 
+def test_guidance_acts_at_every_denoising_step():
+    model, reading = MODELS["compact"](), first_reading([episode(speed=12)])
+    with torch.no_grad():
+        context, noise = model.encode(model.features(reading)), draw_noise(model, 1, 1, SMALL, seeded())
+    reference = run_chain(model, context, noise, SMALL)
+    guided = run_chain(model, context, noise, SMALL, reference, torch.tensor([[[0.8, -1.5]]]))
+    moved = (guided.predictions - reference.predictions)[0, :, -1, 1:]
+    torch.testing.assert_close(moved[..., MOTION.offset].mean(1), torch.full((5,), 0.8))
+    torch.testing.assert_close(moved[:, :3, MOTION.acceleration].sum(1), torch.full((5,), -1.5))
+
+
+def test_the_middle_action_is_neutral_and_the_ends_reach_the_ranges():
+    recipe = RftRecipe(lateral_range=2.5, longitudinal_range=0.25, least_guided_speed=4)
+    actions = torch.tensor([[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]]).expand(2, -1, -1)
+    assert shifts_for(actions, torch.tensor([12.0, 0.0]), recipe).tolist() == [
+        [[0, 0], [2.5, -3], [-2.5, 3]],
+        [[0, 0], [2.5, -1], [-2.5, 1]],
+    ]
+
+
+def test_wider_exploration_gives_more_diverse_groups():
+    diversities = []
+    for exploration, lateral_range in (("none", 2.5), ("fixed", 1.0), ("uniform", 2.5)):
+        recipe = SMALL.model_copy(update={"exploration": exploration, "lateral_range": lateral_range})
+        batch = rollout_of(Tuner(idle_checkpoint().model, recipe), episode(steps=40)).collect()
+        diversities.append(batch.figures["grpo/diversity"])
+    assert 2 * diversities[0] < diversities[1] < diversities[2]
+
+
+def test_rollouts_have_both_kinds_of_traffic():
+    rollout = rollout_of(Tuner(idle_checkpoint().model, SMALL), episode(steps=4))
+    assert rollout.env.simulation.state.reactive.tolist() == [1, 1, 0, 0]
+
+
 def test_log_densities_are_true_gaussian_ones():
     value, mean = torch.randn(2, 3, 8, 2, generator=seeded())
     expected = torch.distributions.Normal(mean, 0.3).log_prob(value).sum((1, 2))
@@ -77,6 +122,43 @@ def test_the_ppo_ratio_is_one_before_the_first_update():
     log_density = tuner.explorer(experience.context, experience.reference)[0].log_prob(experience.action).sum(-1)
     torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(24), rtol=0, atol=1e-4)
     assert ppo_loss(tuner.explorer, experience, advantages, SMALL)[1]["ppo/clip_fraction"] == 0
+
+
+def test_ppo_moves_the_exploration_towards_the_actions_that_paid():
+    """Going left and slowing are made to pay."""
+    tuner, generator = Tuner(idle_checkpoint().model, SMALL), seeded()
+    seen, optimiser = rollout_of(tuner, episode(steps=4)).collect().experience, tuner.optimisers[0]
+    for _ in range(30):
+        with torch.no_grad():
+            distribution, _ = tuner.explorer(seen.context, seen.reference)
+            action = draw_beta(distribution, 1, generator)[:, 0]
+        seen = seen._replace(action=action, log_density=distribution.log_prob(action).sum(-1))
+        optimiser.zero_grad()
+        ppo_loss(tuner.explorer, seen, action[:, 0] - action[:, 1], SMALL)[0].backward()
+        optimiser.step()
+    left, faster = distribution.mean.mean(0).tolist()
+    assert faster < 0.45 and left > 0.55
+
+
+def test_cloning_pulls_the_tuned_network_back_to_the_reference():
+    tuner = Tuner(idle_checkpoint().model, SMALL)
+    groups, bias = rollout_of(tuner, episode(steps=4)).collect().groups, tuner.model.heads["base"].fc2.bias
+    bias.data += 0.3
+    grpo_loss(tuner.model, groups._replace(advantages=0 * groups.advantages), SMALL)[0].backward()
+    assert (bias.grad > 0).all()
+
+
+def test_the_denoising_discount_weighs_noisier_steps_less():
+    tuner = Tuner(idle_checkpoint().model, SMALL)
+    groups = rollout_of(tuner, episode(steps=4)).collect().groups
+    guided = groups.guided.clone()
+    guided[:, 0, -1] += 1  # the starting noise enters the first of five steps alone
+    changes = []
+    for discount in (1.0, 0.5):
+        recipe = SMALL.model_copy(update={"denoising_discount": discount})
+        before, after = (grpo_loss(tuner.model, own, recipe)[0] for own in (groups, groups._replace(guided=guided)))
+        changes.append((after - before).item())
+    assert changes[1] / changes[0] == pytest.approx(0.5**4, rel=0.05)
 
 
 def test_advantages_stop_at_the_end_of_a_drive():
@@ -102,6 +184,14 @@ def test_survival_tells_a_late_crash_from_an_early_one():
     terms[0, 10:, METRIC.no_ego_at_fault_collisions] = terms[1, 30:, METRIC.drivable_area_compliance] = 0
     assert survival_reward(terms).tolist() == [0.25, 0.75, 1]
     assert terminal_reward(terms).tolist() == [0, 0, 1]
+
+
+def test_progress_earns_a_bonus_unless_the_plan_crashes():
+    terms = torch.ones(1, 3, 40, len(METRIC))
+    terms[0, :, :, METRIC.ego_progress_along_expert_route] = torch.tensor([[0.25], [0.5625], [1.0]])
+    assert progress_bonus(terms).tolist() == [[0.5, 0.75, 1]]
+    terms[0, 2, -1, METRIC.no_ego_at_fault_collisions] = 0
+    assert progress_bonus(terms).tolist() == [[0.5, 0.75, 0.5]]
 
 
 def test_diversity_runs_from_identical_to_disjoint_plans():
