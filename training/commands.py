@@ -35,7 +35,7 @@ class FullRecipe(BaseModel):
     training_scenarios: PositiveInt = 8000
     validation_scenarios: PositiveInt = 400
     imitate: ImitationRecipe = ImitationRecipe()
-    rft: RftRecipe = RftRecipe()
+    rft: RftRecipe = RftRecipe(bfloat16=True)
     grpo: GrpoRecipe = GrpoRecipe()
     styles: tuple[str, ...] = ("aggressive", "conservative", "comfortable")
 

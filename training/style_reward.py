@@ -21,7 +21,7 @@ from simulator_accel.launch import Array, Kernel
 _STRIDE = 5  # poses between samples
 _DISCOUNT = math.exp(-_STRIDE * STEP_SECONDS / 6.0)
 _EXTRA_HEADWAY = 1.0  # s
-_BRISK_SPEED = 20.0  # m/s; without a limit, no style gains by exceeding both this and the traffic's speed
+_BRISK_SPEED = 15.5  # m/s; without a limit, no style gains by exceeding both this and the traffic's speed
 
 
 class _Measure(NamedTuple):

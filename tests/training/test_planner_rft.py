@@ -186,12 +186,11 @@ def test_survival_tells_a_late_crash_from_an_early_one():
     assert terminal_reward(terms).tolist() == [0, 0, 1]
 
 
-def test_progress_earns_a_bonus_unless_the_plan_crashes():
-    terms = torch.ones(1, 3, 40, len(METRIC))
-    terms[0, :, :, METRIC.ego_progress_along_expert_route] = torch.tensor([[0.25], [0.5625], [1.0]])
-    assert progress_bonus(terms).tolist() == [[0.5, 0.75, 1]]
-    terms[0, 2, -1, METRIC.no_ego_at_fault_collisions] = 0
-    assert progress_bonus(terms).tolist() == [[0.5, 0.75, 0.5]]
+def test_a_gain_in_progress_counts_most_far_behind_the_expert():
+    terms = torch.ones(4, 40, len(METRIC))
+    terms[..., METRIC.ego_progress_along_expert_route] = torch.tensor([[0.1], [0.2], [0.9], [1.0]])
+    far_behind, _, nearly_level = progress_bonus(terms).diff()
+    assert far_behind > 2 * nearly_level > 0
 
 
 def test_diversity_runs_from_identical_to_disjoint_plans():

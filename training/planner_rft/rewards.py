@@ -11,7 +11,6 @@ from nuplan_mdiff_planner.scene.judge import WEIGHTS
 from nuplan_mdiff_planner.scene.reading import Reading
 from simulator_accel import METRIC
 from simulator_accel.columns import EGO_HALF_WIDTH
-from simulator_accel.env import has_crashed
 from simulator_accel.metrics.score import weighted_terms
 
 _HIGHEST_COST = 200.0  # about that of a collision in two seconds
@@ -44,12 +43,8 @@ REWARDS = {"survival": survival_reward, "terminal": terminal_reward}
 
 
 def progress_bonus(terms: Tensor) -> Tensor:
-    """For groups [B, K, steps, METRIC]. A plan that crashes gets its group's lowest, so that it cannot gain by speed.
-
-    A metre counts most where the ego is far behind the expert, since nuPlan gives 0 for under a fifth of its progress.
-    """
-    bonus = terms[..., METRIC.ego_progress_along_expert_route].sqrt().mean(-1).float()
-    return torch.where(has_crashed(terms).any(-1), bonus.amin(1, keepdim=True), bonus)
+    """A metre counts most when far behind the expert, since nuPlan gives 0 under a fifth of its progress."""
+    return terms[..., METRIC.ego_progress_along_expert_route].sqrt().mean(-1).float()
 
 
 def check_costs(reading: Reading, plans: Tensor) -> Tensor:
