@@ -130,7 +130,7 @@ def training() -> dict[str, float]:
             "updates_per_round": 10,
             "window": 10,
         },
-        "rft": {**loop, "selection": "all"},
+        "rft": {**loop, "selection": "all", "bfloat16": False},
         "grpo": loop,
     }
     figures: dict[str, float] = {}

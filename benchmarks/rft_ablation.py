@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--selection", type=Path, help="the selection folder of an rft run on the same cache")
     options = parser.parse_args()
     start, test = load_checkpoint(bundled_checkpoint("imitation")), Cache(options.test).episodes()
-    recipe = RftRecipe(iterations=options.iterations)
+    recipe = RftRecipe(iterations=options.iterations, bfloat16=False)
     with tempfile.TemporaryDirectory() as folder:
         selection = options.selection or Path(folder)
         chosen = select_scenarios(Cache(options.training), start.model, recipe.selection, selection)

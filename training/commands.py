@@ -28,14 +28,14 @@ RESULT = "model.safetensors"
 
 
 class FullRecipe(BaseModel):
-    """The defaults are those of the bundled weights."""
+    """The defaults rebuild the bundled weights, as far as the model card says."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     training_scenarios: PositiveInt = 8000
     validation_scenarios: PositiveInt = 400
     imitate: ImitationRecipe = ImitationRecipe()
-    rft: RftRecipe = RftRecipe(bfloat16=True)
+    rft: RftRecipe = RftRecipe()
     grpo: GrpoRecipe = GrpoRecipe()
     styles: tuple[str, ...] = ("aggressive", "conservative", "comfortable")
 

@@ -32,6 +32,7 @@ rft:  # PlannerRFT's: 40 million steps
   grpo_updates: 6
   shaping_weight: 0
   progress_weight: 0
+  advantage_floor: 0.05
   cloning_weight: 0.4
   bfloat16: true
   shards: 8

@@ -7,7 +7,7 @@ from nuplan_mdiff_planner.training.commands import FullRecipe
 from nuplan_mdiff_planner.training.style_reward import read_style
 from nuplan_mdiff_planner.yaml_files import MAX_BYTES, read_yaml, validated
 
-RECIPE = "imitate:\n  learning_rate: 0.001\n  batch_size: 1000\n  bfloat16: true\nrft:\n  bfloat16: true\n"
+RECIPE = "imitate:\n  learning_rate: 0.001\n  batch_size: 1000\n  bfloat16: true\ngrpo:\n  bfloat16: true\n"
 
 
 def chain(link: str, length: int) -> str:
@@ -29,14 +29,14 @@ def path(tmp_path: Path) -> Path:
         RECIPE.replace(": ", ":\t").replace("\n", "\t# why\n").encode(),
         RECIPE.replace("0.001", "1e-3").replace("1000", "1_000").replace("true", "Yes").encode(),
         f"# @package _global_\n---\n{RECIPE}...\n".encode(),
-        b"rft: &fast {bfloat16: true}\nimitate: {<<: *fast, learning_rate: .001, batch_size: 1000}",
+        b"grpo: &fast {bfloat16: true}\nimitate: {<<: *fast, learning_rate: .001, batch_size: 1000}",
     ],
     ids=["windows", "utf-16", "tabs", "numbers", "header", "merge"],
 )
 def test_a_recipe_reads_alike_however_it_is_saved(path: Path, content: bytes) -> None:
     path.write_bytes(content)
     assert validated(FullRecipe, read_yaml(path), path) == FullRecipe(
-        imitate={"learning_rate": 0.001, "batch_size": 1000, "bfloat16": True}, rft={"bfloat16": True}
+        imitate={"learning_rate": 0.001, "batch_size": 1000, "bfloat16": True}, grpo={"bfloat16": True}
     )
 
 

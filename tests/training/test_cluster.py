@@ -27,7 +27,7 @@ RECIPES = {
         "updates_per_round": 3,
         "batch_size": 16,
     },
-    "rft": {"iterations": 2, "environments": 4, "steps": 4, "grpo_updates": 2, "reward_steps": 10},
+    "rft": {"iterations": 2, "environments": 4, "steps": 4, "grpo_updates": 2, "reward_steps": 10, "bfloat16": False},
     "grpo": {"iterations": 2, "environments": 4, "groups": 2, "epochs": 2},
 }
 

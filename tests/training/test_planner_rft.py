@@ -30,7 +30,14 @@ from tests.scenes import cached, cruising_checkpoint, first_reading, idle_checkp
 from tests.synthetic import Actor, episode, street
 
 SMALL = RftRecipe(
-    selection="all", iterations=2, environments=4, steps=6, group_every=3, grpo_updates=2, reward_steps=20
+    selection="all",
+    iterations=2,
+    environments=4,
+    steps=6,
+    group_every=3,
+    grpo_updates=2,
+    reward_steps=20,
+    bfloat16=False,
 )
 
 

@@ -35,7 +35,9 @@ IMITATE = ImitationRecipe(
     batch_size=16,
     bfloat16=False,
 )
-RFT = RftRecipe(selection="all", iterations=2, window_iterations=1, environments=4, steps=4, reward_steps=10)
+RFT = RftRecipe(
+    selection="all", iterations=2, window_iterations=1, environments=4, steps=4, reward_steps=10, bfloat16=False
+)
 GRPO = GrpoRecipe(iterations=2, window_iterations=1, environments=4, groups=2)
 EAGER = StyleReward(name="eager", terms={"speed": 1.0})
 STAGES = {

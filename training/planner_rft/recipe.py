@@ -14,6 +14,7 @@ class RftRecipe(ClosedLoopRecipe):
     iterations: int = Field(default=450, ge=1)
     steps: int = Field(default=16, ge=1)  # of each environment in an iteration
     validate_every: int = Field(default=450, ge=1)
+    bfloat16: bool = True
 
     exploration: Literal["none", "uniform", "fixed", "learned"] = "learned"
     lateral_range: float = Field(default=0.35, ge=0)  # m
