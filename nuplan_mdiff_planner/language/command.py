@@ -7,15 +7,19 @@ from typing import Optional
 from pydantic import ValidationError
 
 from .interpreter import check_prompt, interpret
-from .llm import KEY_VARIABLE, OPENAI_URL, LLMConfig
+from .llm import KEY_VARIABLE, OPENAI_URL, URL_VARIABLE, LLMConfig
 
 
 def add_llm_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("LLM", f"Without these, prompts stay on this machine. Key: {KEY_VARIABLE}.")
     group.add_argument("--llm-model", metavar="NAME", help="interpret prompts with this chat model")
-    group.add_argument("--llm-base-url", metavar="URL", help=f"OpenAI-compatible endpoint (default {OPENAI_URL})")
+    group.add_argument(
+        "--llm-base-url", metavar="URL", help=f"OpenAI-compatible endpoint (default: {URL_VARIABLE}, else {OPENAI_URL})"
+    )
     timeout = LLMConfig.model_fields["timeout"].default
-    group.add_argument("--llm-timeout", metavar="SECONDS", type=float, help=f"wait for a reply (default {timeout:g})")
+    group.add_argument(
+        "--llm-timeout", metavar="SECONDS", type=float, help=f"deadline for a call (default {timeout:g})"
+    )
 
 
 def llm_from_arguments(args: argparse.Namespace) -> Optional[LLMConfig]:

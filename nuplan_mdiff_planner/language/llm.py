@@ -1,19 +1,20 @@
 """Asks an OpenAI-compatible chat endpoint what a prompt means."""
 
-import logging
+import asyncio
 import os
 import re
-from typing import Any, Literal, Optional
+from collections.abc import Awaitable, Callable
+from concurrent import futures
+from typing import Annotated, Any, Literal, Optional
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from ..strategy import Style
 
-logger = logging.getLogger(__name__)
-
 OPENAI_URL = "https://api.openai.com/v1"
 KEY_VARIABLE = "OPENAI_API_KEY"
+URL_VARIABLE = "OPENAI_BASE_URL"
 
 _INSTRUCTIONS = """You choose the driving style that a passenger of a self-driving car wants.
 Reply with one JSON object and nothing else: {"strategy": NAME, "intensity": NUMBER}.
@@ -35,6 +36,31 @@ _EXAMPLES = (
 )
 
 
+class LLMError(OSError):
+    """The endpoint gave no usable answer."""
+
+
+def _checked_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message quotes part of the URL
+        usable = False
+    if not usable:
+        raise ValueError("must be an http or https URL, such as http://127.0.0.1:8080/v1")
+    if parts.username is not None or parts.query:
+        raise ValueError(f"must not hold credentials or a query; the key belongs in {KEY_VARIABLE}")
+    return url
+
+
+def _default_url() -> str:
+    """As in the OpenAI SDK, a variable that is set but unusable never falls back to OpenAI."""
+    try:
+        return _checked_url(os.environ.get(URL_VARIABLE, OPENAI_URL).strip())
+    except ValueError as error:
+        raise ValueError(f"{URL_VARIABLE} {error}") from None
+
+
 class LLMConfig(BaseModel):
     """An endpoint. There is no field for the key: it is read from OPENAI_API_KEY for each request."""
 
@@ -42,18 +68,8 @@ class LLMConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     model: str = Field(min_length=1)
-    base_url: str = OPENAI_URL
-    timeout: float = Field(default=10.0, gt=0.0, allow_inf_nan=False)  # seconds
-
-    @field_validator("base_url")
-    @classmethod
-    def _check_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("must be an http or https URL, such as http://127.0.0.1:8080/v1")
-        if parts.username is not None or parts.query:
-            raise ValueError(f"must not hold credentials or a query; the key belongs in {KEY_VARIABLE}")
-        return url
+    base_url: Annotated[str, AfterValidator(_checked_url)] = Field(default_factory=_default_url)
+    timeout: float = Field(default=10.0, gt=0.0, allow_inf_nan=False)  # seconds for the whole call, retries included
 
 
 class Reply(BaseModel):
@@ -76,7 +92,7 @@ class _Completion(BaseModel):
 
 
 def ask_llm(text: str, llm: LLMConfig) -> Optional[Style]:
-    """The style that the LLM reads in `text`. A failed request is logged, and gives None."""
+    """The style that the LLM reads in `text`. Raises LLMError if there is no usable answer in time."""
     import openai
 
     key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -86,8 +102,8 @@ def ask_llm(text: str, llm: LLMConfig) -> Optional[Style]:
         raise ValueError(f"set {KEY_VARIABLE}, or give the base URL of a server that needs no key")
     # What the server wrote is never logged, because some servers quote the key.
     try:
-        reply = _parse(_request(text, llm, key))
-    except openai.APITimeoutError:
+        reply = _parse(_request_in_time(text, llm, key))
+    except (openai.APITimeoutError, asyncio.TimeoutError, futures.TimeoutError):
         reason = f"no reply within {llm.timeout:g} s"
     except openai.APIConnectionError:
         reason = "cannot connect"
@@ -99,11 +115,29 @@ def ask_llm(text: str, llm: LLMConfig) -> Optional[Style]:
         if reply.strategy == "none":
             return None
         return Style() if reply.strategy == "base" else Style(**reply.model_dump())
-    logger.warning("Keeping the current style: LLM %s at %s: %s", llm.model, llm.base_url, reason)
-    return None
+    raise LLMError(f"LLM {llm.model} at {llm.base_url}: {reason}")
 
 
-def _request(text: str, llm: LLMConfig, key: str) -> str:
+def _request_in_time(text: str, llm: LLMConfig, key: str) -> str:
+    """The SDK's timeout restarts with each byte and each retry, so the whole call is cancelled at the deadline."""
+    import openai
+
+    # The client insists on a key, even for a server that has none.
+    client = openai.AsyncOpenAI(api_key=key or "unused", base_url=llm.base_url, timeout=llm.timeout)
+    create = client.chat.completions.with_raw_response.create  # slow imports happen here, before the clock starts
+
+    async def call() -> str:
+        async with client:
+            return await asyncio.wait_for(_request(create, text, llm.model), llm.timeout)
+
+    # A thread of its own, as the caller may be inside an event loop, and a name look-up cannot be cancelled.
+    worker = futures.ThreadPoolExecutor(1)
+    response = worker.submit(asyncio.run, call())
+    worker.shutdown(wait=False)
+    return response.result(llm.timeout)
+
+
+async def _request(create: Callable[..., Awaitable[Any]], text: str, model: str) -> str:
     import openai
 
     messages: list[Any] = [{"role": "system", "content": _INSTRUCTIONS}]
@@ -112,23 +146,13 @@ def _request(text: str, llm: LLMConfig, key: str) -> str:
         messages += [{"role": "user", "content": example}, {"role": "assistant", "content": answer.model_dump_json()}]
     messages.append({"role": "user", "content": text})
     schema = {**Reply.model_json_schema(), "additionalProperties": False}
-
-    # The client insists on a key, even for a server that has none.
-    with openai.OpenAI(api_key=key or "unused", base_url=llm.base_url, timeout=llm.timeout, max_retries=0) as client:
-        create = client.chat.completions.with_raw_response.create
-        try:
-            return create(
-                model=llm.model,
-                messages=messages,
-                temperature=0,
-                response_format={
-                    "type": "json_schema",
-                    "json_schema": {"name": "style", "strict": True, "schema": schema},
-                },
-            ).text
-        except (openai.BadRequestError, openai.UnprocessableEntityError):
-            # Some servers reject json_schema, and some reasoning models a temperature.
-            return create(model=llm.model, messages=messages).text
+    response_format = {"type": "json_schema", "json_schema": {"name": "style", "strict": True, "schema": schema}}
+    try:
+        response = await create(model=model, messages=messages, temperature=0, response_format=response_format)
+    except (openai.BadRequestError, openai.UnprocessableEntityError):
+        # Some servers reject json_schema, and some reasoning models a temperature.
+        response = await create(model=model, messages=messages)
+    return response.text
 
 
 def _parse(response: str) -> Reply:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from ..strategy import Style
-from .interpreter import interpret
+from .interpreter import read_style
 from .llm import LLMConfig
 from .prompt_file import TimedPrompt, read_prompt_file
 
@@ -16,15 +16,18 @@ class TimedStyle(NamedTuple):
     style: Style
 
 
-# The devkit constructs a planner for each scenario, and all must drive alike: even an LLM's failure is remembered.
-_interpret_once = cache(interpret)
+# The devkit constructs a planner for each scenario, and all must drive alike.
+_interpret_once = cache(read_style)
 _lock = threading.Lock()
 
 
 def resolve_prompts(
     prompt: Optional[str], prompt_file: Optional[Path], llm: Optional[LLMConfig]
 ) -> tuple[TimedStyle, ...]:
-    """The style changes asked for, by time and then in the file's order. Prompts that ask for none are dropped."""
+    """The style changes asked for, by time and then in the file's order. Prompts that ask for none are dropped.
+
+    A prompt that cannot be read raises OSError, because a run in the wrong style would pass for a result.
+    """
     if prompt and prompt_file is not None:
         raise ValueError("give either prompt or prompt_file, not both")
     prompts = [TimedPrompt(0.0, prompt or "")] if prompt_file is None else read_prompt_file(prompt_file)

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +19,7 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.responses: list[tuple[int, str]] = []
         self.requests: list[dict[str, Any]] = []
+        self.pause = 0.0  # seconds between the bytes of a body
         self.gate = threading.Event()
         self.gate.set()
         # The model's name keeps remembered answers apart when a port is used again.
@@ -41,8 +43,11 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):  # the client may have timed out
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            self.wfile.write(body.encode())
+            for byte in body.encode():
+                self.wfile.write(bytes([byte]))
+                time.sleep(self.server.pause)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -51,6 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch: pytest.MonkeyPatch) -> Iterator[ScriptedServer]:
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ScriptedServer() as scripted:
         threading.Thread(target=scripted.serve_forever, args=(0.01,), daemon=True).start()

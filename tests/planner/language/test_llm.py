@@ -1,3 +1,4 @@
+import asyncio
 import logging
 import pickle
 import socket
@@ -57,7 +58,7 @@ def test_invalid_answer_keeps_the_style(server: Any, content: Optional[str], cap
 def test_bad_response_keeps_the_style(
     server: Any, status: int, body: str, reason: str, caplog: pytest.LogCaptureFixture
 ) -> None:
-    server.responses += [(status, body)] * 2
+    server.responses += [(status, body)] * 3
     assert interpret("hurry", server.llm) is None
     assert reason in caplog.text
 
@@ -67,6 +68,45 @@ def test_timeout_keeps_the_style(server: Any, caplog: pytest.LogCaptureFixture) 
     server.say(DRAFT)
     assert interpret("hurry", server.llm.model_copy(update={"timeout": 0.05})) is None
     assert "no reply within 0.05 s" in caplog.text
+
+
+def test_timeout_is_a_deadline_for_a_trickling_reply(server: Any, caplog: pytest.LogCaptureFixture) -> None:
+    server.pause = 0.03
+    server.say(DRAFT)
+    assert interpret("hurry", server.llm.model_copy(update={"timeout": 0.5})) is None
+    assert "no reply within 0.5 s" in caplog.text
+
+
+def test_a_busy_server_is_tried_again(server: Any) -> None:
+    server.responses += [(429, "{}"), (503, "{}")]
+    server.say(ANSWER)
+    assert interpret("my soup", server.llm) == STYLE
+
+
+def test_a_caller_may_be_inside_an_event_loop(server: Any) -> None:
+    async def notebook_cell() -> Optional[Style]:
+        return interpret("my soup", server.llm)
+
+    server.say(ANSWER)
+    assert asyncio.run(notebook_cell()) == STYLE
+
+
+def test_the_url_is_the_given_one_then_the_variable_then_openai(server: Any, monkeypatch: pytest.MonkeyPatch) -> None:
+    assert LLMConfig(model="any").base_url == "https://api.openai.com/v1"
+    monkeypatch.setenv("OPENAI_BASE_URL", server.llm.base_url)
+    assert LLMConfig(model="any", base_url="http://127.0.0.1:8080/v1").base_url == "http://127.0.0.1:8080/v1"
+    llm = LLMConfig(model="any")
+    assert llm.base_url == server.llm.base_url  # before anything is sent
+    server.say(ANSWER)
+    assert interpret("my soup", llm) == STYLE
+
+
+@pytest.mark.parametrize("url", ["", "sk-secret", "http://me:sk-secret@127.0.0.1", "http://127.0.0.1:sk-secret"])
+def test_a_bad_url_variable_is_named_but_not_quoted(url: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    with pytest.raises(ValueError, match="OPENAI_BASE_URL must") as refusal:
+        LLMConfig(model="any")
+    assert "sk-secret" not in str(refusal.value)
 
 
 def test_refused_connection_keeps_the_style(caplog: pytest.LogCaptureFixture) -> None:

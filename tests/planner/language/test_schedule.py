@@ -22,6 +22,14 @@ def test_timed_list_is_sorted_filtered_and_resolved_once(server: Any, tmp_path: 
     assert len(server.requests) == 2
 
 
+def test_a_prompt_that_cannot_be_read_stops_the_run_and_is_not_remembered(server: Any) -> None:
+    server.responses += [(429, "{}")] * 3
+    with pytest.raises(OSError, match="HTTP status 429"):
+        resolve_prompts("hurry", None, server.llm)
+    server.choose("aggressive")
+    assert resolve_prompts("hurry", None, server.llm) == (TimedStyle(0.0, Style(strategy="aggressive")),)
+
+
 def test_single_prompt(tmp_path: Path) -> None:
     assert resolve_prompts(None, None, None) == ()
     assert resolve_prompts("Comfortable.", None, None) == (TimedStyle(0.0, Style(strategy="comfortable")),)
