@@ -20,8 +20,8 @@ from simulator_accel import Dataset
 
 def differences(ours: Any, theirs: Any, current: Any) -> dict[str, float]:
     """For two initialised planners and one devkit input. Features are normalised; plans are in metres and radians."""
-    model, reading = ours.config.policy().model, ours._observer.read(current)
-    inputs = model.normalised(model.features(reading))
+    model, context = ours.config.policy().model, ours._observer.read(current)
+    inputs = model.normalised(model.features(context))
     wanted = theirs.observation_normalizer(theirs.planner_input_to_model_inputs(current))
     errors = {
         "agents": inputs.agents - wanted["neighbor_agents_past"],
@@ -30,7 +30,7 @@ def differences(ours: Any, theirs: Any, current: Any) -> dict[str, float]:
         "limits": inputs.limits - torch.cat([wanted["lanes_speed_limit"], wanted["lanes_has_speed_limit"]], -1),
         "route": inputs.route - wanted["route_lanes"][..., :4],
     }
-    noise = step_noise(model, reading, model.neighbours + 1, ours.config.seed).roll(1, 1)  # their ego comes first
+    noise = step_noise(model, context, model.neighbours + 1, ours.config.seed).roll(1, 1)  # their ego comes first
     with mock.patch("torch.randn", return_value=2 * noise[:, :, 1:]):  # which they halve
         plans = [
             np.array(

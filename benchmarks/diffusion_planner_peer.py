@@ -13,8 +13,8 @@ from unittest import mock
 import torch
 
 from benchmarks.peers import use_checkout
-from nuplan_mdiff_planner.model.checkpoint import save_checkpoint
-from nuplan_mdiff_planner.model.diffusion_planner.importer import import_checkpoint
+from nuplan_mdiff_planner.backbones.checkpoint import save_checkpoint
+from nuplan_mdiff_planner.backbones.diffusion_planner.importer import import_checkpoint
 from nuplan_mdiff_planner.strategy import STRATEGIES
 
 IMPORTED = "imported.safetensors"

@@ -23,10 +23,10 @@ from benchmarks.diffusion_planner_peer import (
 )
 from benchmarks.engine import spread
 from benchmarks.peers import data_root
-from nuplan_mdiff_planner.model.backbone import Backbone
-from nuplan_mdiff_planner.model.checkpoint import new_model
-from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionPlannerArchitecture
-from nuplan_mdiff_planner.training import samples
+from nuplan_mdiff_planner.backbones.checkpoint import new_model
+from nuplan_mdiff_planner.backbones.diffusion_planner.architecture import DiffusionPlannerArchitecture
+from nuplan_mdiff_planner.backbones.interface import Backbone
+from nuplan_mdiff_planner.training.imitation import samples
 from nuplan_mdiff_planner.training.run_folder import write_tensors
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import Cache, Dataset, RoadMap

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
+from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.evaluation import confidence_interval, evaluate
-from nuplan_mdiff_planner.model.backbone import Backbone
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
-from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
+from nuplan_mdiff_planner.training.imitation.trainer import ImitationRecipe, imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios

@@ -9,7 +9,7 @@ from pathlib import Path
 from nuplan_mdiff_planner.evaluation import confidence_interval, evaluate
 from nuplan_mdiff_planner.policy import Driver, fallback_driver
 from nuplan_mdiff_planner.settings import PlannerConfig
-from nuplan_mdiff_planner.training.teacher import teacher_driver
+from nuplan_mdiff_planner.training.imitation.teacher import teacher_driver
 from simulator_accel import METRIC, Cache
 
 RULE_MADE = {"fallback": fallback_driver, "teacher": teacher_driver}

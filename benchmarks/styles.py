@@ -17,7 +17,7 @@ from simulator_accel.columns import STEP_SECONDS
 from simulator_accel.episode import INFO
 
 
-def plan_figures(plans: torch.Tensor) -> np.ndarray:
+def plan_metrics(plans: torch.Tensor) -> np.ndarray:
     """Each plan's mean speed, absolute acceleration and absolute jerk, filtered as in nuPlan's comfort metric."""
     speed = plans[..., :2].diff(dim=1).norm(dim=-1).numpy() / STEP_SECONDS
     acceleration = savgol_filter(np.diff(speed) / STEP_SECONDS, 8, 2)
@@ -39,10 +39,10 @@ def main() -> None:
     stride = max(int(logs.info[:, INFO.steps].sum()) // options.frames, 1)
     for step in range(data.scenarios.most_steps):
         if step % stride == 0:
-            reading = data.read(simulation).select((~simulation.over).nonzero()[:, 0])
+            context = data.read(simulation).select((~simulation.over).nonzero()[:, 0])
             for style, rows in figures.items():
                 policy.set_style(style)
-                rows.append(plan_figures(policy(reading).plan))
+                rows.append(plan_metrics(policy(context).plan))
         simulation.place(
             logs.expert[logs.info[:, INFO.start_frame] + simulation.observation.status[:, STATUS.step] + 1]
         )

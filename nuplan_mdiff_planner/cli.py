@@ -9,36 +9,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from .commands.options import add_planner_arguments, add_scenario_arguments, positive
+from .commands.viewing_options import add_viewing_commands
 from .errors import describe
 from .language import command as language
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
-    return int(text)
-
-
-def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data_root", metavar="DATA_ROOT", type=Path, help="holds maps/ and nuplan-v1.1/")
-    parser.add_argument("--split", help="such as mini or trainval (default: the one present)")
-    parser.add_argument(
-        "--filter", type=Path, metavar="FILE", help="a devkit scenario_filter file (default: tagged scenarios)"
-    )
-
-
-def _add_planner_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--traffic", choices=("replay", "reactive"), default="replay", help="(default: replay)")
-    parser.add_argument("--strategy", help="base (default), aggressive, conservative, comfortable, or your own")
-    parser.add_argument("--intensity", type=float, help="from 0 (base) to 1 (default)")
-    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="(default: the bundled weights)")
-    parser.add_argument(
-        "--no-safety-check", dest="safety_check", action="store_false", help="drive one unchecked sample"
-    )
-    parser.add_argument("--sampler", choices=("dpm_solver", "ddim"), help="(default: dpm_solver)")
-    parser.add_argument("--sampling-steps", type=int, metavar="N", help="network calls (default: the backbone's own)")
-    parser.add_argument("--device", help="cpu (default) or cuda")
-    parser.add_argument("--seed", type=int, help="(default: 0)")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,19 +24,13 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=f"{__package__}.{run}")
         return command
 
-    drive = add("drive", "commands.drive.drive", "drive the bundled scenes and write an animation")
-    drive.add_argument("prompt", metavar="PROMPT", nargs="?", help="how to drive, in plain language")
-    drive.add_argument("--out", type=Path, default=Path("drive.gif"), metavar="FILE", help="(default: drive.gif)")
-    drive.add_argument("--scene", type=int, metavar="N", help="drive only this scene, counted from 1")
-    drive.add_argument("--all-styles", action="store_true", help="show every strategy side by side")
-    _add_planner_arguments(drive)
-    language.add_llm_arguments(drive)
+    add_viewing_commands(add)
 
     simulate = add("simulate", "commands.score.simulate", "score the planner with the devkit's run_simulation.py")
     evaluate = add("evaluate", "commands.score.evaluate", "the same evaluation in the engine, without the devkit")
     for command in (simulate, evaluate):
         add_scenario_arguments(command)
-        _add_planner_arguments(command)
+        add_planner_arguments(command)
         command.add_argument("--json", action="store_true", help="print only one JSON object")
     simulate.add_argument(
         "--out", type=Path, metavar="FOLDER", help="keep the devkit's metrics and simulation logs here"

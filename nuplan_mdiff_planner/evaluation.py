@@ -12,8 +12,8 @@ from tqdm import tqdm
 from simulator_accel import METRIC, Cache, Episode, Scenarios, Simulation
 
 from .policy import FALLBACK, Decision, Driver
-from .scene.briefing import brief
-from .scene.reading import Reading
+from .scene.context import SceneContext
+from .scene.route_context import route_context_for
 
 _BATCHES_HELD = 2
 
@@ -41,9 +41,9 @@ class Outcome(NamedTuple):
 
 def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[Decision]:
     """Drives every row to its end, yielding each decision before it is carried out."""
-    briefing = brief(simulation.scenarios)
+    route_context = route_context_for(simulation.scenarios)
     while not simulation.over.all():
-        decision = driver(Reading(briefing, simulation.observation, simulation.episodes))
+        decision = driver(SceneContext(route_context, simulation.observation, simulation.episodes))
         yield decision
         simulation.step(decision.plan)
 

@@ -12,13 +12,17 @@ from torch import Tensor
 
 from simulator_accel import STATUS
 
-from .model.backbone import Backbone
-from .model.guidance import guide
-from .model.heads import BASE
-from .model.samplers import SAMPLERS
-from .model.schedule import even_times
-from .scene.judge import JUDGED_POSES, SAFETY_FIRST, TERM
-from .scene.reading import Reading
+from .backbones.heads import BASE
+from .backbones.interface import Backbone
+from .diffusion.guidance import guide
+from .diffusion.samplers import SAMPLERS
+from .diffusion.schedule import even_times
+from .safety.check import CHECKED_POSES, check_plans
+from .safety.costs import PREFERENCE_WEIGHTS, SAFETY_FIRST, TERM
+from .safety.lattice import best_lattice_motion
+from .safety.stops import firm_stop
+from .scene.context import SceneContext
+from .scene.motion import expand_motions
 from .strategy import Style
 
 FALLBACK = -1
@@ -51,7 +55,7 @@ class Decision(NamedTuple):
 
 
 class Driver(Protocol):
-    def __call__(self, reading: Reading) -> Decision: ...
+    def __call__(self, context: SceneContext) -> Decision: ...
 
 
 def only_plan(plans: Tensor, rule_made: bool) -> Decision:
@@ -60,13 +64,13 @@ def only_plan(plans: Tensor, rule_made: bool) -> Decision:
     return Decision(plans[:, 0], plans, chosen, torch.zeros(plans.shape[:2], dtype=torch.bool, device=plans.device))
 
 
-def fallback_driver(reading: Reading) -> Decision:
-    return only_plan(reading.expand(reading.fallback()[:, None]), rule_made=True)
+def fallback_driver(context: SceneContext) -> Decision:
+    return only_plan(expand_motions(context, best_lattice_motion(context)[:, None]), rule_made=True)
 
 
-def _rescues(reading: Reading) -> Tensor:
+def _rescues(context: SceneContext) -> Tensor:
     """The rule-made plans [B, 2, PLAN_POSES, 3] that may replace unsafe samples."""
-    return torch.cat([fallback_driver(reading).candidates, reading.firm_stop()], 1)
+    return torch.cat([fallback_driver(context).candidates, firm_stop(context)], 1)
 
 
 @functools.lru_cache(maxsize=8)
@@ -76,10 +80,10 @@ def _noise_table(seed: int, tokens: int, shape: tuple[int, ...], device: torch.d
     return torch.from_numpy(NOISE_SCALE * noise).transpose(0, 1).to(device)
 
 
-def step_noise(model: Backbone, reading: Reading, tokens: int, seed: int) -> Tensor:
+def step_noise(model: Backbone, context: SceneContext, tokens: int, seed: int) -> Tensor:
     """The sample that denoising starts from."""
-    steps = reading.seen.status[:, STATUS.step].long() % _NOISE_PERIOD
-    return _noise_table(seed, tokens, model.trajectory_shape, reading.device)[steps]
+    steps = context.seen.status[:, STATUS.step].long() % _NOISE_PERIOD
+    return _noise_table(seed, tokens, model.trajectory_shape, context.device)[steps]
 
 
 class Policy:
@@ -90,6 +94,7 @@ class Policy:
         self.set_style(style)
         self._shifts = next(model.parameters()).new_tensor(_SHIFTS)
         self._weights = self._shifts.new_tensor(SAFETY_FIRST, dtype=torch.float64)
+        self._preference_weights = self._weights.new_tensor(PREFERENCE_WEIGHTS)
         calls = self.sampling.sampling_steps or model.network_calls
         self._times = model.solver_times(calls) if self.sampling.sampler == "dpm_solver" else even_times(calls)
 
@@ -98,58 +103,58 @@ class Policy:
         self.style = style
 
     @torch.no_grad()
-    def __call__(self, reading: Reading) -> Decision:
-        sample = self.sample(reading)
+    def __call__(self, context: SceneContext) -> Decision:
+        sample = self.sample(context)
         broken = ~sample[:, self.model.neighbours :].flatten(2).sum(-1).isfinite()
-        plans = self.model.plans(reading, sample.nan_to_num(0, 0, 0).clamp(-50, 50))
+        plans = self.model.plans(context, sample.nan_to_num(0, 0, 0).clamp(-50, 50))
         if self.sampling.safety_check:
-            return self._choose(reading, plans, broken)
+            return self._choose(context, plans, broken)
         decision = only_plan(plans, rule_made=False)
         rows = broken.nonzero()[:, 0]
         if len(rows):
-            decision.plan[rows], decision.chosen[rows] = fallback_driver(reading.select(rows)).plan, FALLBACK
+            decision.plan[rows], decision.chosen[rows] = fallback_driver(context.select(rows)).plan, FALLBACK
         return decision
 
-    def rehearse(self, reading: Reading) -> None:
+    def warm_up(self, context: SceneContext) -> None:
         """Runs every kernel that a step may need."""
-        self(reading)
-        _rescues(reading.select(reading.journeys.new_zeros(1)))
+        self(context)
+        _rescues(context.select(context.route_indices.new_zeros(1)))
 
-    def sample(self, reading: Reading) -> Tensor:
+    def sample(self, context: SceneContext) -> Tensor:
         model, style = self.model, self.style
-        context = model.encode(model.features(reading))
+        encoding = model.encode(model.features(context))
         lead = model.neighbours
         tokens = lead + (_FREE_SAMPLES + len(_SHIFTS) if self.sampling.safety_check else 1)
 
         def denoise(sample: Tensor, t: float) -> Tensor:
-            clean = model.denoise(context, sample, t, style)
+            clean = model.denoise(encoding, sample, t, style)
             if self.sampling.safety_check:
                 guided = slice(lead + _FREE_SAMPLES, None)
                 clean[:, guided] = guide(clean[:, guided], model.guidance(clean[:, lead : lead + 1], self._shifts))
             return clean
 
-        noise = step_noise(model, reading, tokens, self.sampling.seed)
-        return SAMPLERS[self.sampling.sampler](denoise, noise, self._times, functools.partial(model.pin, context))
+        noise = step_noise(model, context, tokens, self.sampling.seed)
+        return SAMPLERS[self.sampling.sampler](denoise, noise, self._times, functools.partial(model.pin, encoding))
 
     def _cost(self, terms: Tensor, plans: Tensor, lead: Tensor) -> Tensor:
-        """Hazards always count in full. A style replaces the check's own taste with nearness to its sample."""
+        """Hazards always count in full. A style replaces the check's own preferences with nearness to its sample."""
         cost = terms @ self._weights
         if self.style.strategy == BASE.strategy:
             return cost
-        taste = terms[..., TERM.progress : TERM.unsafe] @ self._weights[TERM.progress : TERM.unsafe]
-        departure = (plans - lead)[..., :JUDGED_POSES, :2].norm(dim=-1).mean(-1)
-        return cost + self.style.intensity * (_LOYALTY * departure - taste)
+        preference = terms @ self._preference_weights
+        departure = (plans - lead)[..., :CHECKED_POSES, :2].norm(dim=-1).mean(-1)
+        return cost + self.style.intensity * (_LOYALTY * departure - preference)
 
-    def _choose(self, reading: Reading, plans: Tensor, broken: Tensor) -> Decision:
-        terms = reading.judge(plans)
+    def _choose(self, context: SceneContext, plans: Tensor, broken: Tensor) -> Decision:
+        terms = check_plans(context, plans)
         unsafe = (terms[..., TERM.unsafe] > 0) | broken
         least, chosen = self._cost(terms, plans, plans[:, :1]).masked_fill(broken, torch.inf).min(1)
         plan = plans[torch.arange(len(plans), device=plans.device), chosen]
         rows = unsafe.all(1).nonzero()[:, 0]
         if len(rows):
-            stuck = reading.select(rows)
+            stuck = context.select(rows)
             rescues = _rescues(stuck)
-            cost, best = self._cost(stuck.judge(rescues), rescues, plans[rows, :1]).min(1)
+            cost, best = self._cost(check_plans(stuck, rescues), rescues, plans[rows, :1]).min(1)
             better = cost < least[rows] - _FALLBACK_MARGIN
             plan[rows[better]], chosen[rows[better]] = rescues[better, best[better]], FALLBACK
         return Decision(plan, plans, chosen, unsafe)

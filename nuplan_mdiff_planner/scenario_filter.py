@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, confloat, field_validat
 from tqdm import tqdm
 
 from simulator_accel import Dataset
-from simulator_accel.files.logs import UNTAGGED, ScenarioKey, list_scenarios
+from simulator_accel.files import UNTAGGED, ScenarioKey, list_scenarios
 
 from .devkit.simulate import devkit_root
 from .yaml_files import read_yaml, validated

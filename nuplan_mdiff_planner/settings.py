@@ -7,10 +7,10 @@ from typing import Any, Optional
 
 from pydantic import ConfigDict, Field, field_validator
 
-from simulator_accel.launch import resolve_device
+from simulator_accel import resolve_device
 
+from .backbones.checkpoint import bundled_checkpoint, shared_model
 from .language import LLMConfig
-from .model.checkpoint import bundled_checkpoint, shared_model
 from .policy import Policy, Sampling
 from .strategy import Style
 

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .columns import BOX, EGO, EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
 from .launch import Array, scalar
 
-# Centre x and y, cosine and sine of the heading, half length, half width.
-Rectangle = tuple[float, float, float, float, float, float]
 
+class Rectangle(NamedTuple):
+    x: float  # of the centre
+    y: float
+    cos: float  # of the heading
+    sin: float
+    half_length: float
+    half_width: float
+
+
+RECTANGLE: Any = Rectangle(*range(len(Rectangle._fields)))  # its columns, when stored in an array
 FAR = 1e9
 
 
@@ -40,18 +49,22 @@ def to_frame(dx: float, dy: float, cos: float, sin: float) -> tuple[float, float
 @scalar
 def ego_rectangle(ego: Array) -> Rectangle:
     cos, sin = math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])
-    return ego[EGO.x] + EGO_CENTRE * cos, ego[EGO.y] + EGO_CENTRE * sin, cos, sin, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+    return Rectangle(
+        ego[EGO.x] + EGO_CENTRE * cos, ego[EGO.y] + EGO_CENTRE * sin, cos, sin, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+    )
 
 
 @scalar
 def box_rectangle(box: Array) -> Rectangle:
     x, y, heading = np.float64(box[BOX.x]), np.float64(box[BOX.y]), np.float64(box[BOX.heading])
-    return x, y, math.cos(heading), math.sin(heading), np.float64(box[BOX.length]) / 2, np.float64(box[BOX.width]) / 2
+    return Rectangle(
+        x, y, math.cos(heading), math.sin(heading), np.float64(box[BOX.length]) / 2, np.float64(box[BOX.width]) / 2
+    )
 
 
 @scalar
 def load_rectangle(row: Array, at: int) -> Rectangle:
-    return row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4], row[at + 5]
+    return Rectangle(row[at], row[at + 1], row[at + 2], row[at + 3], row[at + 4], row[at + 5])
 
 
 @scalar
@@ -71,20 +84,20 @@ def corner(rectangle: Rectangle, index: int) -> tuple[float, float]:
 @scalar
 def _axis_extents(a: Rectangle, b: Rectangle) -> tuple[float, float, float, float]:
     """The centre distances at which two rectangles touch: along a, across a, along b and across b."""
-    cos, sin = to_frame(b[2], b[3], a[2], a[3])
+    cos, sin = to_frame(b.cos, b.sin, a.cos, a.sin)
     cos, sin = abs(cos), abs(sin)
     return (
-        a[4] + b[4] * cos + b[5] * sin,
-        a[5] + b[4] * sin + b[5] * cos,
-        b[4] + a[4] * cos + a[5] * sin,
-        b[5] + a[4] * sin + a[5] * cos,
+        a.half_length + b.half_length * cos + b.half_width * sin,
+        a.half_width + b.half_length * sin + b.half_width * cos,
+        b.half_length + a.half_length * cos + a.half_width * sin,
+        b.half_width + a.half_length * sin + a.half_width * cos,
     )
 
 
 @scalar
 def _on_axes(a: Rectangle, b: Rectangle, x: float, y: float) -> tuple[float, float, float, float]:
-    along_a, across_a = to_frame(x, y, a[2], a[3])
-    along_b, across_b = to_frame(x, y, b[2], b[3])
+    along_a, across_a = to_frame(x, y, a.cos, a.sin)
+    along_b, across_b = to_frame(x, y, b.cos, b.sin)
     return along_a, across_a, along_b, across_b
 
 
@@ -92,7 +105,7 @@ def _on_axes(a: Rectangle, b: Rectangle, x: float, y: float) -> tuple[float, flo
 def separation(a: Rectangle, b: Rectangle) -> float:
     """The widest gap along any edge normal: at most 0 when they touch, and never above their distance."""
     extent = _axis_extents(a, b)
-    offset = _on_axes(a, b, b[0] - a[0], b[1] - a[1])
+    offset = _on_axes(a, b, b.x - a.x, b.y - a.y)
     return max(
         max(abs(offset[0]) - extent[0], abs(offset[1]) - extent[1]),
         max(abs(offset[2]) - extent[2], abs(offset[3]) - extent[3]),
@@ -111,8 +124,8 @@ def _narrow(first: float, last: float, offset: float, rate: float, extent: float
 def contact_interval(a: Rectangle, speed_a: float, b: Rectangle, speed_b: float) -> tuple[float, float]:
     """The first and last time of contact if both keep speed and heading. First exceeds last if there is none."""
     extent = _axis_extents(a, b)
-    offset = _on_axes(a, b, b[0] - a[0], b[1] - a[1])
-    rate = _on_axes(a, b, speed_b * b[2] - speed_a * a[2], speed_b * b[3] - speed_a * a[3])
+    offset = _on_axes(a, b, b.x - a.x, b.y - a.y)
+    rate = _on_axes(a, b, speed_b * b.cos - speed_a * a.cos, speed_b * b.sin - speed_a * a.sin)
     first, last = _narrow(-FAR, FAR, offset[0], rate[0], extent[0])
     first, last = _narrow(first, last, offset[1], rate[1], extent[1])
     first, last = _narrow(first, last, offset[2], rate[2], extent[2])
@@ -124,8 +137,10 @@ def _nearest_corner_squared(corners: Rectangle, target: Rectangle) -> float:
     nearest = FAR
     for index in range(4):
         x, y = corner(corners, index)
-        forward, left = to_frame(x - target[0], y - target[1], target[2], target[3])
-        nearest = min(nearest, max(abs(forward) - target[4], 0.0) ** 2 + max(abs(left) - target[5], 0.0) ** 2)
+        forward, left = to_frame(x - target.x, y - target.y, target.cos, target.sin)
+        nearest = min(
+            nearest, max(abs(forward) - target.half_length, 0.0) ** 2 + max(abs(left) - target.half_width, 0.0) ** 2
+        )
     return nearest
 
 

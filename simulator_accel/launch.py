@@ -165,11 +165,13 @@ def _fingerprint(body: Callable[..., None]) -> str:
     reached: list[Any] = [body]
     for function in reached:
         code = function.__code__
-        digest.update(code.co_code + repr((code.co_consts, code.co_names)).encode())
+        digest.update(code.co_code + repr((function.__module__, code.co_consts, code.co_names)).encode())
         for name in code.co_names:
             value = function.__globals__.get(name)
             if isinstance(value, FunctionType) and value not in reached:
                 reached.append(value)
             elif isinstance(value, (int, float, tuple)):
                 digest.update(repr(value).encode())
+            elif isinstance(value, type):  # a named tuple that the kernel builds
+                digest.update(repr(getattr(value, "_fields", ())).encode())
     return digest.hexdigest()[:16]

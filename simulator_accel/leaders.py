@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .geometry import FAR, Rectangle, distance, load_rectangle, separation, to_frame
+from .geometry import FAR, RECTANGLE, Rectangle, distance, load_rectangle, separation, to_frame
 from .launch import Array, scalar
 
 
@@ -52,7 +52,7 @@ def chain_distance(chain: Array, rectangle: Rectangle, nearest: float) -> float:
 def sort_bodies(bodies: Array, footprints: Array, order: Array, axis_x: float, axis_y: float) -> None:
     """Sorts the slots in `order` by station. They barely move between steps, so insertion takes linear time."""
     for slot in range(len(bodies)):
-        station = footprints[slot, 0, 0] * axis_x + footprints[slot, 0, 1] * axis_y
+        station = footprints[slot, 0, RECTANGLE.x] * axis_x + footprints[slot, 0, RECTANGLE.y] * axis_y
         bodies[slot, BODY.station] = station if bodies[slot, BODY.pieces] > 0 else FAR
     for rank in range(1, len(bodies)):
         slot = order[rank]
@@ -71,10 +71,12 @@ def _bounds(corridor: Array, box: Rectangle) -> Rectangle:
     rear = front = right = left = 0.0
     for i in range(len(corridor)):
         piece = load_rectangle(corridor[i], 0)
-        forward, sideways = to_frame(piece[0] + piece[4] * piece[2] - x, piece[1] + piece[4] * piece[3] - y, cos, sin)
+        forward, sideways = to_frame(
+            piece.x + piece.half_length * piece.cos - x, piece.y + piece.half_length * piece.sin - y, cos, sin
+        )
         rear, front, right, left = min(rear, forward), max(front, forward), min(right, sideways), max(left, sideways)
     dx, dy = to_frame((rear + front) / 2, (right + left) / 2, cos, -sin)
-    return x + dx, y + dy, cos, sin, (front - rear) / 2 + half_width, (left - right) / 2 + half_width
+    return Rectangle(x + dx, y + dy, cos, sin, (front - rear) / 2 + half_width, (left - right) / 2 + half_width)
 
 
 @scalar
@@ -100,12 +102,12 @@ def find_leader(
     own = footprints[slot, : int(bodies[slot, BODY.pieces])]
     bounds = _bounds(corridor, load_rectangle(own[0], 0))
     x, y, radius = bodies[slot, BODY.x], bodies[slot, BODY.y], bodies[slot, BODY.radius]
-    along, across = to_frame(bounds[2], bounds[3], axis[0], axis[1])
-    spread = bounds[4] * abs(along) + bounds[5] * abs(across)
+    along, across = to_frame(bounds.cos, bounds.sin, axis[0], axis[1])
+    spread = bounds.half_length * abs(along) + bounds.half_width * abs(across)
     gap, speed = FAR, 0.0
     for side in range(2):
         way = 1 if (along > 0) == (side == 0) else -1  # ahead first, since a near leader ends the search
-        corridor_end = way * (bounds[0] * axis[0] + bounds[1] * axis[1]) + spread
+        corridor_end = way * (bounds.x * axis[0] + bounds.y * axis[1]) + spread
         own_end = way * (x * axis[0] + y * axis[1]) + radius
         rank = int(bodies[slot, BODY.rank]) + way
         while 0 <= rank < len(bodies):
@@ -114,14 +116,14 @@ def find_leader(
             if way * bodies[other, BODY.station] - reach > min(corridor_end, own_end + gap):
                 break
             other_x, other_y, other_radius = bodies[other, BODY.x], bodies[other, BODY.y], bodies[other, BODY.radius]
-            forward, left = to_frame(other_x - bounds[0], other_y - bounds[1], bounds[2], bounds[3])
-            outside = max(abs(left) - bounds[5], abs(forward) - bounds[4]) > other_radius
+            forward, left = to_frame(other_x - bounds.x, other_y - bounds.y, bounds.cos, bounds.sin)
+            outside = max(abs(left) - bounds.half_width, abs(forward) - bounds.half_length) > other_radius
             if outside | ((other_x - x) ** 2 + (other_y - y) ** 2 > (gap + radius + other_radius) ** 2):
                 continue
             nearer = _gap_to(own, footprints[other, : int(bodies[other, BODY.pieces])], corridor, bounds, gap)
             if nearer < gap:
                 gap = nearer
                 speed = bodies[other, BODY.speed] * (
-                    footprints[other, 0, 2] * bounds[2] + footprints[other, 0, 3] * bounds[3]
+                    footprints[other, 0, RECTANGLE.cos] * bounds.cos + footprints[other, 0, RECTANGLE.sin] * bounds.sin
                 )
     return gap, speed

@@ -13,6 +13,7 @@ import numpy as np
 from .columns import BOX, COLOUR, EGO, KIND
 from .geometry import (
     FAR,
+    RECTANGLE,
     Rectangle,
     box_rectangle,
     clip,
@@ -58,7 +59,7 @@ def _is_replayed(box: Array) -> bool:
 def _occupy(body: Array, footprint: Array, box: Rectangle, speed: float) -> None:
     store_rectangle(footprint[0], 0, box)
     body[BODY.pieces], body[BODY.speed] = 1, speed
-    body[BODY.x], body[BODY.y], body[BODY.radius] = box[0], box[1], norm(box[4], box[5])
+    body[BODY.x], body[BODY.y], body[BODY.radius] = box.x, box.y, norm(box.half_length, box.half_width)
 
 
 @scalar
@@ -86,7 +87,7 @@ def _on_rails(roads: Roads, lane: int, body: Array, first_box: Array, box: Array
         box[column] = first_box[column]
     box[BOX.x], box[BOX.y], box[BOX.heading] = x, y, roads.points[vertex, POINT.heading]
     box[BOX.vx], box[BOX.vy] = body[BODY.speed] * cos, body[BODY.speed] * sin
-    return x, y, cos, sin, np.float64(box[BOX.length]) / 2, np.float64(box[BOX.width]) / 2
+    return Rectangle(x, y, cos, sin, np.float64(box[BOX.length]) / 2, np.float64(box[BOX.width]) / 2)
 
 
 @scalar
@@ -185,7 +186,7 @@ def _widen_path(roads: Roads, body: Array, route: Array, length: float, half_wid
             chord = norm(dx, dy)
             if chord > 1e-3:
                 store_rectangle(
-                    pieces[count], 0, (x + dx / 2, y + dy / 2, dx / chord, dy / chord, chord / 2, half_width)
+                    pieces[count], 0, Rectangle(x + dx / 2, y + dy / 2, dx / chord, dy / chord, chord / 2, half_width)
                 )
                 count, covered, x, y = count + 1, reached, x + dx, y + dy
             if reached >= length or count == len(pieces):
@@ -196,15 +197,15 @@ def _widen_path(roads: Roads, body: Array, route: Array, length: float, half_wid
 
 @scalar
 def _claim_path(roads: Roads, body: Array, route: Array, box: Rectangle, ahead: float, footprint: Array) -> None:
-    claim = min(box[4] + body[BODY.speed] * _HEADWAY, ahead)
+    claim = min(box.half_length + body[BODY.speed] * _HEADWAY, ahead)
     _occupy(body, footprint, box, body[BODY.speed])
     if claim > 0:
-        body[BODY.pieces] += _widen_path(roads, body, route, claim, box[5], footprint[1:])
-        last = footprint[int(body[BODY.pieces]) - 1]
+        body[BODY.pieces] += _widen_path(roads, body, route, claim, box.half_width, footprint[1:])
+        last = load_rectangle(footprint[int(body[BODY.pieces]) - 1], 0)
         # The path runs between its two ends, so it stays within half its length of their midpoint.
-        body[BODY.x] = (box[0] - box[4] * box[2] + last[0] + last[4] * last[2]) / 2
-        body[BODY.y] = (box[1] - box[4] * box[3] + last[1] + last[4] * last[3]) / 2
-        body[BODY.radius] = (box[4] + max(claim, box[4])) / 2 + box[5]
+        body[BODY.x] = (box.x - box.half_length * box.cos + last.x + last.half_length * last.cos) / 2
+        body[BODY.y] = (box.y - box.half_length * box.sin + last.y + last.half_length * last.sin) / 2
+        body[BODY.radius] = (box.half_length + max(claim, box.half_length)) / 2 + box.half_width
 
 
 @scalar
@@ -214,7 +215,12 @@ def _longest_reach(bodies: Array, footprints: Array, seconds: float) -> float:
     for slot in range(len(bodies)):
         if bodies[slot, BODY.pieces] > 0:
             speed = (bodies[slot, BODY.speed] + _ACCELERATION * seconds) * bodies[slot, BODY.reactive]
-            reach = max(reach, footprints[slot, 0, 4] + footprints[slot, 0, 5] + speed * (_HEADWAY + seconds))
+            reach = max(
+                reach,
+                footprints[slot, 0, RECTANGLE.half_length]
+                + footprints[slot, 0, RECTANGLE.half_width]
+                + speed * (_HEADWAY + seconds),
+            )
     return reach
 
 
@@ -236,10 +242,10 @@ def advance_traffic(
     bodies, routes, footprints = traffic.bodies[b, : count + 1], traffic.routes[b], traffic.footprints[b]
     ego_box = ego_rectangle(ego)
     for slot in range(count):
-        if norm(footprints[slot, 0, 0] - ego_box[0], footprints[slot, 0, 1] - ego_box[1]) > _RADIUS:
+        if norm(footprints[slot, 0, RECTANGLE.x] - ego_box.x, footprints[slot, 0, RECTANGLE.y] - ego_box.y) > _RADIUS:
             bodies[slot, BODY.reactive] = 0
     _place_others(ego, logged, boxes, bodies, footprints)
-    order, axis, reach = traffic.order[b], (ego_box[2], ego_box[3]), _longest_reach(bodies, footprints, seconds)
+    order, axis, reach = traffic.order[b], (ego_box.cos, ego_box.sin), _longest_reach(bodies, footprints, seconds)
     sort_bodies(bodies, footprints, order, axis[0], axis[1])
 
     for slot in range(count):
@@ -248,7 +254,9 @@ def advance_traffic(
         body, route, footprint = bodies[slot], routes[slot], footprints[slot]
         ahead = _extend_route(roads, map_index, lights, body, route)
         corridor = traffic.corridor[b]
-        corridor = corridor[: _widen_path(roads, body, route, max(ahead, 0.01), footprint[0, 5], corridor)]
+        corridor = corridor[
+            : _widen_path(roads, body, route, max(ahead, 0.01), footprint[0, RECTANGLE.half_width], corridor)
+        ]
         gap, leader_speed = find_leader(slot, bodies, footprints, order, corridor, axis, reach)
         for i in range(max(route[0] - _REMEMBERED_LANES, 0) + 1, route[0] + 1):
             if (
@@ -260,7 +268,7 @@ def advance_traffic(
                 if nearer < gap and chain_touches(corridor, line):
                     gap, leader_speed = nearer, 0.0
         if gap == FAR:
-            gap = ahead - footprint[0, 4]
+            gap = ahead - footprint[0, RECTANGLE.half_length]
 
         if roads.measures[route[route[0]], MEASURE.limit] > 0:
             body[BODY.target_speed] = roads.measures[route[route[0]], MEASURE.limit]

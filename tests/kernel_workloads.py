@@ -16,10 +16,14 @@ from unittest import mock
 import numba
 import torch
 
-from nuplan_mdiff_planner.training.labels import Lesson, labels_for
-from nuplan_mdiff_planner.training.logged_driver import steps_left
-from nuplan_mdiff_planner.training.style_reward import read_style
-from nuplan_mdiff_planner.training.teacher import teach
+from nuplan_mdiff_planner.safety.check import check_plans
+from nuplan_mdiff_planner.safety.lattice import best_lattice_motion
+from nuplan_mdiff_planner.safety.stops import firm_stop
+from nuplan_mdiff_planner.scene.motion import expand_motions
+from nuplan_mdiff_planner.training.imitation.labels import Target, labels_for
+from nuplan_mdiff_planner.training.imitation.logged_driver import steps_left
+from nuplan_mdiff_planner.training.imitation.teacher import teach
+from nuplan_mdiff_planner.training.style_grpo.reward import read_style
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import KIND, Scenarios, Simulation
 from simulator_accel.launch import Kernel, map_arrays
@@ -46,20 +50,20 @@ def planner(device: str) -> dict[str, torch.Tensor]:
     crowd = [Actor(35, 0, 6), Actor(28, -3.9), Actor(30, 5, 1, -1.5, KIND.pedestrian, 0.6, 0.6)]
     data = TrainingSet([episode(crowd, steps=25, start=(10, 0.4, 0), red_from=-5)], device)
     simulation = Simulation(data.scenarios)
-    reading = data.read(simulation)
-    motions = teach(reading)
-    plans = reading.expand(torch.stack([motions, reading.fallback()], 1))
+    context = data.read(simulation)
+    motions = teach(context)
+    plans = expand_motions(context, torch.stack([motions, best_lattice_motion(context)], 1))
     compact, waypoints = (
         labels_for(checkpoint.model.to(device)).label(
-            simulation, reading, Lesson(plans[:, 0].contiguous(), steps_left(simulation))
+            simulation, context, Target(plans[:, 0].contiguous(), steps_left(simulation))
         )[0]
         for checkpoint in (idle_checkpoint(), cruising_checkpoint())
     )
-    reward = read_style("comfortable")(reading, plans)
+    reward = read_style("comfortable")(context, plans)
     return {
         "plans": plans,
-        "firm stop": reading.firm_stop(),
-        "terms": reading.judge(plans),
+        "firm stop": firm_stop(context),
+        "terms": check_plans(context, plans),
         "reward": reward,
         "motions": compact.futures,
         "waypoints": waypoints.futures,

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, new_model
+from nuplan_mdiff_planner.backbones.compact.backbone import CompactArchitecture
+from nuplan_mdiff_planner.backbones.diffusion_planner.architecture import DiffusionPlannerArchitecture
+from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
-from nuplan_mdiff_planner.model.backbone import Backbone
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint, new_model
-from nuplan_mdiff_planner.model.compact import CompactArchitecture
-from nuplan_mdiff_planner.model.diffusion_planner.architecture import DiffusionPlannerArchitecture
-from nuplan_mdiff_planner.scene.reading import Reading
+from nuplan_mdiff_planner.scene.context import SceneContext
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import Cache, Episode, Simulation
 from simulator_accel.files.cache import write_episode
@@ -24,7 +24,7 @@ __all__ = [
     "TINY_WAYPOINTS",
     "cached",
     "cruising_checkpoint",
-    "first_reading",
+    "first_context",
     "idle_checkpoint",
     "scrambled_waypoints",
 ]
@@ -43,7 +43,7 @@ TINY_WAYPOINTS = DiffusionPlannerArchitecture(
 )
 
 
-def first_reading(episodes: Sequence[Episode], device: str = "cpu") -> Reading:
+def first_context(episodes: Sequence[Episode], device: str = "cpu") -> SceneContext:
     data = TrainingSet(episodes, device)
     return data.read(Simulation(data.scenarios))
 
@@ -55,7 +55,7 @@ def cached(episodes: Sequence[Episode], folder: Path) -> Cache:
 
 
 def idle_checkpoint() -> Checkpoint:
-    """A small untrained network that holds its speed on the guide line."""
+    """A small untrained network that holds its speed on the reference line."""
     model = new_model(TINY)
     for parameter in model.heads["base"].fc2.parameters():
         torch.nn.init.zeros_(parameter)

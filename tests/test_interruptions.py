@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 
+from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint
 from nuplan_mdiff_planner.cli import main as mdiff
-from nuplan_mdiff_planner.model.checkpoint import load_checkpoint
 from nuplan_mdiff_planner.training import caching
 from nuplan_mdiff_planner.training.cli import main as mdiff_train
 from simulator_accel import Cache, Dataset

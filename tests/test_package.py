@@ -33,6 +33,12 @@ def test_imports_point_one_way(folder, forbidden):
     assert [(path, name) for path, name in imports(folder) if name.startswith(forbidden)] == []
 
 
+@pytest.mark.parametrize("folder", ["nuplan_mdiff_planner", "training"])
+def test_only_the_engines_public_modules_are_imported(folder):
+    used = {name for _, name in imports(folder) if name.startswith("simulator_accel")}
+    assert used <= {"simulator_accel", "simulator_accel.files", "simulator_accel.kernel_api"}
+
+
 def test_only_the_devkit_folder_imports_the_devkit():
     assert {path.parent.name for path, name in imports("nuplan_mdiff_planner") if name.startswith("nuplan.")} == {
         "devkit"

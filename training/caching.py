@@ -11,8 +11,7 @@ from tqdm import tqdm
 
 from nuplan_mdiff_planner.errors import describe
 from simulator_accel import Dataset
-from simulator_accel.files.cache import episode_path, write_episode
-from simulator_accel.files.logs import BrokenScenario, ScenarioKey, read_episode
+from simulator_accel.files import BrokenScenario, ScenarioKey, episode_path, read_episode, write_episode
 
 from .workers import parallel_map
 

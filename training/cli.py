@@ -6,7 +6,10 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from nuplan_mdiff_planner.cli import add_scenario_arguments, positive, run_command
+from nuplan_mdiff_planner.cli import run_command
+from nuplan_mdiff_planner.commands.options import add_scenario_arguments, positive
+
+from .worlds import command as worlds
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,10 +25,8 @@ def _parser() -> argparse.ArgumentParser:
         return command
 
     generate = add("generate", "generate scenarios with SUMO, as nuPlan files")
-    generate.add_argument("out", metavar="DATA_ROOT", type=Path)
-    generate.add_argument("--scenarios", type=positive, default=100, metavar="N", help="(default: 100)")
-    generate.add_argument("--seed", type=int, default=0, help="sets with different seeds share no map (default: 0)")
-    generate.add_argument("--signalised", action="store_true", help="only scenarios that meet a traffic light")
+    generate.set_defaults(run=f"{worlds.__name__}.run")
+    worlds.add_arguments(generate)
 
     cache = add("cache", "copy scenarios from nuPlan files into a compact cache")
     add_scenario_arguments(cache)
@@ -53,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
             "--recipe", metavar="paper|FILE", help="the papers' settings, or YAML that overrides the defaults"
         )
         command.add_argument("--device", default="cpu", help="cpu (default) or cuda")
-    for command in (generate, cache, everything):
+    for command in (cache, everything):
         command.add_argument("--workers", type=positive, metavar="N", help="(default: one for each core)")
     return parser
 

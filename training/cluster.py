@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from simulator_accel.launch import resolve_device
+from simulator_accel import resolve_device
 
-Figures = Mapping[str, float]
-Loss = Callable[[], tuple[Tensor, Figures]]
+Metrics = Mapping[str, float]
+Loss = Callable[[], tuple[Tensor, Metrics]]
 
 _PATIENCE = timedelta(hours=2)  # processes collect samples and validate at their own pace
 
@@ -57,7 +57,7 @@ def join_cluster(device_name: str) -> Iterator[Cluster]:
     distributed.destroy_process_group()
 
 
-def mean_figures(reports: Sequence[Figures]) -> dict[str, float]:
+def mean_metrics(reports: Sequence[Metrics]) -> dict[str, float]:
     names = dict.fromkeys(name for report in reports for name in report)
     return {name: float(np.mean([report[name] for report in reports if name in report])) for name in names}
 
@@ -73,7 +73,7 @@ class _Caller(nn.Module):
         super().__init__()
         self.trained = trained
 
-    def forward(self, loss: Loss) -> tuple[Tensor, Figures]:
+    def forward(self, loss: Loss) -> tuple[Tensor, Metrics]:
         return loss()
 
 
@@ -88,16 +88,16 @@ class Gradients:
             self._module = parallel = DistributedDataParallel(self._module)
             self._locally = parallel.no_sync
 
-    def compute(self, losses: Sequence[Loss]) -> Figures:
+    def compute(self, losses: Sequence[Loss]) -> Metrics:
         """Takes one loss for each of this process's shards, and leaves the result in the parameters' `grad`."""
         self._module.zero_grad()
         reports = []
         for number, loss in enumerate(losses, 1):
             with self._locally() if number < len(losses) else nullcontext():
                 with mixed_precision(self._device, self._bfloat16):
-                    value, figures = self._module(loss)
+                    value, metrics = self._module(loss)
                 (value / len(losses)).backward()
-            reports.append(figures)
+            reports.append(metrics)
         if not nn.utils.clip_grad_norm_(self._module.parameters(), self._largest_norm).isfinite():
             raise ValueError("a gradient is not finite, so training has stopped; its last saved state is whole")
-        return mean_figures(reports)
+        return mean_metrics(reports)

@@ -10,19 +10,19 @@ from pathlib import Path
 import torch
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
-from nuplan_mdiff_planner.model.heads import BASE
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
+from nuplan_mdiff_planner.backbones.heads import BASE
 from nuplan_mdiff_planner.scenario_filter import choose_scenarios
 from nuplan_mdiff_planner.yaml_files import Model, bundled_or_own, read_yaml, validated
 from simulator_accel import Cache, Dataset
 
 from .caching import build_cache
 from .cluster import Cluster, join_cluster
-from .grpo import GrpoRecipe, tune_style
-from .imitation import ImitationRecipe, imitate
+from .imitation.trainer import ImitationRecipe, imitate
 from .planner_rft.recipe import RftRecipe
 from .planner_rft.trainer import fine_tune
-from .style_reward import read_style
+from .style_grpo.reward import read_style
+from .style_grpo.trainer import GrpoRecipe, tune_style
 
 RESULT = "model.safetensors"
 
@@ -74,12 +74,6 @@ def _keep(folder: Path, checkpoint: Checkpoint, cluster: Cluster, start: Checkpo
             print("No trained weights validated better than the start, so the result is the start")
         save_checkpoint(folder / RESULT, *checkpoint)
         print(f"Wrote {folder / RESULT}")
-
-
-def run_generate(args: argparse.Namespace) -> None:
-    from .worlds.generate import generate
-
-    generate(args.out, args.scenarios, args.seed, workers=_workers(args), signalised=args.signalised)
 
 
 def run_cache(args: argparse.Namespace) -> None:

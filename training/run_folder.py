@@ -19,11 +19,11 @@ from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint, Stage
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, Stage
 from simulator_accel import Cache
-from simulator_accel.files.atomic import atomic_write
+from simulator_accel.files import atomic_write
 
-from .cluster import Cluster, Figures, mean_figures
+from .cluster import Cluster, Metrics, mean_metrics
 from .training_set import TrainingSet
 
 
@@ -120,15 +120,15 @@ class RunFolder:
         self._bar = tqdm(range(done, total), title, total, initial=done, unit=unit, disable=self._cluster.rank > 0)
         return iter(self._bar)
 
-    def log(self, step: int, figures: Figures, shown: tuple[str, ...] = ()) -> None:
+    def log(self, step: int, metrics: Metrics, shown: tuple[str, ...] = ()) -> None:
         """Records their means over processes. Those whose names start with one of `shown` join the progress bar."""
-        figures = mean_figures(self._cluster.gather(figures))
+        metrics = mean_metrics(self._cluster.gather(metrics))
         if self._cluster.rank == 0:
-            for name, value in figures.items():
+            for name, value in metrics.items():
                 self._board.add_scalar(name, value, step)
             self._board.flush()
             if shown:
-                self._bar.set_postfix({name: figures[name] for name in figures if name.startswith(shown)}, False)
+                self._bar.set_postfix({name: metrics[name] for name in metrics if name.startswith(shown)}, False)
 
     def save(self, done: int, modules: nn.Module, optimisers: Sequence[torch.optim.Optimizer]) -> None:
         if self._cluster.rank > 0:

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from nuplan_mdiff_planner.policy import Driver
-from nuplan_mdiff_planner.scene.briefing import brief
-from nuplan_mdiff_planner.scene.reading import Reading
-from simulator_accel import Cache, DrivingEnv, Episode, Scenarios, Simulation
-from simulator_accel.env import has_crashed
+from nuplan_mdiff_planner.scene.context import SceneContext
+from nuplan_mdiff_planner.scene.route_context import route_context_for
+from simulator_accel import Cache, DrivingEnv, Episode, Scenarios, Simulation, has_crashed
 
 _RUN = 10  # neighbours in a cache come from one log, so drawing them together reads fewer maps
 _WARM_UP_PLANS, _WARM_UP_STEPS = 25, 6  # their product is the length of a nuPlan scenario
@@ -24,7 +23,7 @@ def uniform(count: int, generator: torch.Generator) -> Tensor:
 class TrainingSet:
     def __init__(self, episodes: Sequence[Episode], device: str | torch.device = "cpu") -> None:
         self.scenarios = Scenarios(episodes, device)
-        self.device, self.briefing = self.scenarios.device, brief(self.scenarios)
+        self.device, self.route_context = self.scenarios.device, route_context_for(self.scenarios)
 
     @classmethod
     def window(cls, cache: Cache, size: int, number: int, generator: torch.Generator) -> TrainingSet:
@@ -34,8 +33,8 @@ class TrainingSet:
         chosen = order[order < len(cache)].roll(-number * size)[:size]
         return cls([cache[index] for index in sorted(chosen.tolist())], generator.device)
 
-    def read(self, simulation: Simulation) -> Reading:
-        return Reading(self.briefing, simulation.observation, simulation.episodes)
+    def read(self, simulation: Simulation) -> SceneContext:
+        return SceneContext(self.route_context, simulation.observation, simulation.episodes)
 
     def environment(self, count: int, reactive_share: float, generator: torch.Generator) -> DrivingEnv:
         traffic = ["reactive" if row < round(count * reactive_share) else "replay" for row in range(count)]

@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from nuplan_mdiff_planner.backbones.heads import BASE
+from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.evaluation import evaluate
-from nuplan_mdiff_planner.model.backbone import Backbone
-from nuplan_mdiff_planner.model.heads import BASE
 from nuplan_mdiff_planner.policy import Policy, Sampling
 from nuplan_mdiff_planner.strategy import Style
-from simulator_accel import Cache
-from simulator_accel.simulation import TRAFFIC_MODES
+from simulator_accel import TRAFFIC_MODES, Cache
 
 from .cluster import Cluster
 

@@ -13,7 +13,7 @@ imitate:  # Diffusion Planner's: 500 passes over a million logged samples
   weight_decay: 0.01
   ego_weight: 1
   ema_decay: 0.999
-  jolt_rate: 0.5
+  perturbation_rate: 0.5
   validate_every: 10
   bfloat16: true
   shards: 8

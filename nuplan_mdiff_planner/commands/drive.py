@@ -7,11 +7,11 @@ from pathlib import Path
 
 from simulator_accel import METRIC, Cache, Scenarios, Simulation
 
+from ..analysis.rendering import Recording, write_animation
+from ..backbones.heads import BASE
 from ..evaluation import closed_loop
 from ..language import interpret
 from ..language.command import llm_from_arguments
-from ..model.heads import BASE
-from ..rendering import Recording, write_animation
 from ..strategy import Style
 from .score import planner_config
 

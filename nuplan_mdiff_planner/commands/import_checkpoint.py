@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..model.checkpoint import save_checkpoint
-from ..model.diffusion_planner.importer import import_checkpoint
+from ..backbones.checkpoint import save_checkpoint
+from ..backbones.diffusion_planner.importer import import_checkpoint
 from ..strategy import STRATEGIES
 
 

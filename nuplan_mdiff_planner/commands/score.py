@@ -12,14 +12,14 @@ import torch
 from tqdm import tqdm
 
 from simulator_accel import METRIC, NUPLAN_METRICS, Dataset
-from simulator_accel.files.logs import ScenarioKey, read_episode
+from simulator_accel.files import ScenarioKey, read_episode
 
+from ..analysis.report import ScenarioResult, as_text, summarise
 from ..devkit.simulate import simulate as simulate_in_devkit
 from ..errors import describe
 from ..evaluation import batch_size
 from ..evaluation import evaluate as evaluate_in_engine
 from ..policy import Driver
-from ..report import ScenarioResult, as_text, summarise
 from ..scenario_filter import choose_scenarios
 from ..settings import PlannerConfig
 from ..yaml_files import validated

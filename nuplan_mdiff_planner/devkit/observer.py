@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,29 +12,20 @@ from nuplan.common.actor_state.ego_state import EgoState
 from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
 from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
 
-from simulator_accel import BOX, COLOUR, EGO, KIND, STATUS, Observation, RoadMap
-from simulator_accel.columns import HISTORY_FRAMES
-from simulator_accel.files.logs import localise_boxes, localise_lights
-from simulator_accel.files.maps import read_map
-from simulator_accel.launch import to_device
-from simulator_accel.road_map import Roads
+from simulator_accel import BOX, COLOUR, EGO, HISTORY_FRAMES, KIND, STATUS, Observation, RoadMap, to_device
+from simulator_accel.files import localise_boxes, localise_lights
+from simulator_accel.kernel_api import Roads
 
-from ..scene.briefing import Briefing
+from ..scene.context import SceneContext
 from ..scene.layout import OWN
-from ..scene.reading import Reading
+from ..scene.route_context import RouteContext
 from ..scene.routes import ROUTE, repair_route
 from .encoding import STEP_MICROSECONDS
+from .maps import load_map
 
 logger = logging.getLogger(__name__)
 
 _KINDS = {kind: getattr(KIND, kind.fullname, KIND.generic_object) for kind in TrackedObjectType}
-_loading = threading.Lock()
-
-
-@functools.lru_cache(maxsize=8)
-def _load_map(path: str, name: str, device: torch.device) -> tuple[RoadMap, Roads]:
-    road_map = read_map(Path(path), name)
-    return road_map, to_device(road_map.roads, device)
 
 
 def ego_row(state: EgoState) -> list[float]:
@@ -51,11 +40,8 @@ class Observer:
     """For one scenario."""
 
     def __init__(self, initialization: PlannerInitialization, device: torch.device) -> None:
-        # The map's own file is read in bulk; the devkit's objects would take minutes for a city.
-        map_api = initialization.map_api
-        path = map_api._maps_db.get_gpkg_path_and_store_on_disk(map_api.map_name)
-        self._map_key = path, map_api.map_name, device
-        self.origin, self._device = self._map.origin, device
+        self._map_api, self._device = initialization.map_api, device
+        self.origin = self._map.origin
         self._block_ids = tuple(str(block_id) for block_id in initialization.route_roadblock_ids or ())
         goal = initialization.mission_goal
         self._goal = np.reshape([] if goal is None else [goal.x, goal.y], (-1, 2)) - self.origin
@@ -68,19 +54,18 @@ class Observer:
 
     @functools.cached_property
     def _loaded(self) -> tuple[RoadMap, Roads]:
-        with _loading:
-            return _load_map(*self._map_key)
+        return load_map(self._map_api, self._device)
 
     @property
     def _map(self) -> RoadMap:
         return self._loaded[0]
 
-    def rehearsal(self) -> Reading:
+    def empty_scene(self) -> SceneContext:
         """An empty scene, with arrays of the same types as a real one's."""
         route = np.zeros((0, len(ROUTE)), np.int32)
-        return self._reading(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, route)
+        return self._context(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, route)
 
-    def read(self, current: PlannerInput) -> Reading:
+    def read(self, current: PlannerInput) -> SceneContext:
         now = current.history.ego_states[-1]
         self._first_time = self._first_time or now.time_us
         ego = self._ego(current.history)
@@ -96,13 +81,13 @@ class Observer:
         if any(lane not in self._map.lane_index for lane, _ in lights):
             self.note("Left out a traffic light whose connector is not in the map")
         step = current.iteration.index
-        reading = self._reading(ego, self._boxes(current.history, step), lights, step, self._route)
-        own = reading.scene.own[0].tolist()
+        context = self._context(ego, self._boxes(current.history, step), lights, step, self._route)
+        own = context.scene.own[0].tolist()
         if own[OWN.lost]:
             self.note("No lane near the ego runs its way, so it keeps its heading")
         if own[OWN.touching]:
             self.note("The ego touches an object, which the check therefore ignores")
-        return reading
+        return context
 
     def note(self, reason: str) -> None:
         """Logs each reason once in a scenario. A planner is not told its token, so the map and time name it."""
@@ -128,15 +113,17 @@ class Observer:
         ego[[EGO.x, EGO.y]] -= self.origin
         return ego
 
-    def _reading(
+    def _context(
         self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, route: np.ndarray
-    ) -> Reading:
+    ) -> SceneContext:
         rows = localise_lights(lights, self._map)
         status = np.zeros((1, len(STATUS)), np.int32)
         status[0, [STATUS.step, STATUS.slots, STATUS.lights]] = step, boxes.shape[1], len(rows)
         seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
-        briefing = Briefing(self._loaded[1], [self._map], [self._block_ids], [route])
-        return Reading(briefing, to_device(seen, self._device), torch.zeros(1, dtype=torch.int64, device=self._device))
+        route_context = RouteContext(self._loaded[1], [self._map], [self._block_ids], [route])
+        return SceneContext(
+            route_context, to_device(seen, self._device), torch.zeros(1, dtype=torch.int64, device=self._device)
+        )
 
     def _boxes(self, history: Any, step: int) -> np.ndarray:
         """The ring of boxes, resampled to 10 Hz whatever the history's rate and length."""

@@ -80,7 +80,7 @@ class MDiffPlanner(AbstractPlanner):
         self._pending = list(self._schedule)
         self.style, self.fallback_steps = self._opening_style, 0
         # Kernels compile, or load from disk, on first use, which must not fall in a planning step.
-        self._policy.rehearse(self._observer.rehearsal())
+        self._policy.warm_up(self._observer.empty_scene())
 
     def generate_planner_report(self, clear_stats: bool = True) -> PlannerReport:
         """The devkit calls this as a scenario ends, and then keeps the planner until its whole run does."""
@@ -91,14 +91,14 @@ class MDiffPlanner(AbstractPlanner):
     def compute_planner_trajectory(self, current_input: PlannerInput) -> InterpolatedTrajectory:
         if self._observer is None:
             raise RuntimeError("the planner must be initialised before it can plan")
-        reading = self._observer.read(current_input)
+        context = self._observer.read(current_input)
         while self._pending and self._pending[0].seconds <= self._observer.seconds + 1e-3:
             self.style = self._pending.pop(0).style
         instructed = self._interpreter.poll()
         if instructed is not None:
             self._hold(instructed)
         self._policy.set_style(self.style)
-        decision = self._policy(reading)
+        decision = self._policy(context)
         if decision.chosen.item() == FALLBACK:
             self.fallback_steps += 1
             self._observer.note("No sample was finite and safe, so a rule-made plan took over")

@@ -15,9 +15,9 @@ import numpy as np
 import yaml
 
 from simulator_accel import NUPLAN_METRICS, Dataset
-from simulator_accel.files.logs import ScenarioKey
+from simulator_accel.files import ScenarioKey
 
-from ..report import ScenarioResult
+from ..analysis.report import ScenarioResult
 from ..settings import PlannerConfig
 
 CHALLENGES = {"replay": "closed_loop_nonreactive_agents", "reactive": "closed_loop_reactive_agents"}

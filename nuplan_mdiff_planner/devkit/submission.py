@@ -12,13 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from simulator_accel import Scenarios, Simulation
-from simulator_accel.files.cache import Cache
+from simulator_accel import Cache, Scenarios, Simulation
 
 from ..cli import run_command
 from ..commands.drive import DEMO_SCENES
-from ..scene.briefing import brief
-from ..scene.reading import Reading
+from ..scene.context import SceneContext
+from ..scene.route_context import route_context_for
 from ..settings import PlannerConfig
 from ..yaml_files import validated
 from .numerics import check_numpy
@@ -88,7 +87,7 @@ def _compile(config: PlannerConfig) -> None:
     importlib.import_module(".service", __package__)
     scenarios = Scenarios(Cache(DEMO_SCENES).episodes()[:1], config.device)
     simulation = Simulation(scenarios)
-    config.policy().rehearse(Reading(brief(scenarios), simulation.observation, simulation.episodes))
+    config.policy().warm_up(SceneContext(route_context_for(scenarios), simulation.observation, simulation.episodes))
 
 
 def serve(args: argparse.Namespace) -> None:

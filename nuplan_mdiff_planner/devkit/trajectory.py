@@ -9,7 +9,7 @@ from nuplan.common.actor_state.ego_state import EgoState
 from nuplan.common.actor_state.state_representation import StateSE2, StateVector2D, TimePoint
 from nuplan.planning.simulation.trajectory.interpolated_trajectory import InterpolatedTrajectory
 
-from simulator_accel.columns import STEP_SECONDS
+from simulator_accel import STEP_SECONDS
 
 from .encoding import STEP_MICROSECONDS, Knots
 

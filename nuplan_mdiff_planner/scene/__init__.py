@@ -1,1 +1,1 @@
-"""Kernels that interpret an observation and judge plans against it."""
+"""What the planner reads from an observation: routes, reference lines and forecasts."""

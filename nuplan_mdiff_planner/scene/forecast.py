@@ -6,24 +6,31 @@ import math
 
 import numpy as np
 
-from simulator_accel.columns import BOX, EGO_CENTRE, KIND, STATUS, STEP_SECONDS
-from simulator_accel.geometry import (
+from simulator_accel import BOX, KIND, STATUS, STEP_SECONDS, Observation
+from simulator_accel.kernel_api import (
+    EGO_CENTRE,
     FAR,
+    MEASURE,
+    NONE,
+    POINT,
+    Array,
     Rectangle,
+    Roads,
+    ago,
     box_rectangle,
     clip,
     ego_rectangle,
+    lanes_at,
     load_rectangle,
     norm,
+    point_at,
+    project,
+    scalar,
     separation,
     store_rectangle,
     to_frame,
     wrap,
 )
-from simulator_accel.launch import Array, scalar
-from simulator_accel.road_map import MEASURE, POINT, Roads
-from simulator_accel.road_queries import NONE, lanes_at, point_at, project
-from simulator_accel.state import Observation, ago
 
 from .frenet import line_value, locate, nearest_station, straightest_successor
 from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, STATIONS, TRACKED, Scene
@@ -92,11 +99,11 @@ def _followed_lane(
     roads: Roads, map_index: int, box: Rectangle, speed: float, yaw_rate: float, lanes: Array
 ) -> tuple[int, float]:
     """The lane that best explains the vehicle's position, heading and turning, or NONE."""
-    lanes_at(roads, map_index, box[0], box[1], lanes)
-    heading, soon = math.atan2(box[3], box[2]), clip(speed, 2.0, 6.0)
+    lanes_at(roads, map_index, box.x, box.y, lanes)
+    heading, soon = math.atan2(box.sin, box.cos), clip(speed, 2.0, 6.0)
     best, best_arc, least = NONE, 0.0, FAR
     for i in range(1, lanes[0] + 1):
-        arc, distance, vertex = project(roads, lanes[i], box[0], box[1])
+        arc, distance, vertex = project(roads, lanes[i], box.x, box.y)
         now = abs(wrap(roads.points[vertex, POINT.heading] - heading))
         vertex = point_at(roads, lanes[i], arc + soon, vertex)[2]
         later = abs(wrap(roads.points[vertex, POINT.heading] - heading - yaw_rate * soon / max(speed, 2.0)))
@@ -119,7 +126,7 @@ def _forecast_moving(
         acceleration, yaw_rate = _trend(box, earlier, speed)
         if vx * cos + vy * sin > 0.7 * speed:
             lane, arc = _followed_lane(
-                roads, map_index, (x, y, cos, sin, half_length, half_width), speed, yaw_rate, lanes
+                roads, map_index, Rectangle(x, y, cos, sin, half_length, half_width), speed, yaw_rate, lanes
             )
     if lane != NONE:
         centre_x, centre_y, vertex = point_at(roads, lane, arc, 0)
@@ -130,7 +137,7 @@ def _forecast_moving(
         drift = to_frame(vx, vy, lane_cos, lane_sin)[1] / (1 + 10 * abs(yaw_rate))
     along_x, along_y = float(vx / speed), float(vy / speed)
     for frame in range(FORECAST_FRAMES):
-        store_rectangle(future[frame], 0, (x, y, cos, sin, half_length, half_width))
+        store_rectangle(future[frame], 0, Rectangle(x, y, cos, sin, half_length, half_width))
         future[frame, FUTURE.speed] = speed
         travel = max(speed + acceleration * FORECAST_SECONDS / 2, 0.0) * FORECAST_SECONDS
         speed = max(speed + acceleration * FORECAST_SECONDS, 0.0)
@@ -160,7 +167,7 @@ def _forecast_moving(
 
 @scalar
 def place_on_line(line: Array, state: Array, near: float) -> None:
-    """Fills the guide-line columns of one FUTURE row."""
+    """Fills the reference-line columns of one FUTURE row."""
     station, offset = locate(line, state[FUTURE.x], state[FUTURE.y], near)
     index = int(clip(station + 0.5, 0.0, STATIONS - 1.0))
     cos, sin = to_frame(state[FUTURE.cos], state[FUTURE.sin], line[index, LINE.cos], line[index, LINE.sin])

@@ -1,14 +1,25 @@
-"""Positions against the guide line, and lookups that several scene kernels share."""
+"""Positions against the reference line, and lookups that several scene kernels share."""
 
 from __future__ import annotations
 
 import math
 
-from simulator_accel.columns import EGO_FRONT, EGO_HALF_WIDTH
-from simulator_accel.geometry import FAR, clip, to_frame
-from simulator_accel.launch import Array, scalar
-from simulator_accel.road_map import LANE, MEASURE, POINT, Roads
-from simulator_accel.road_queries import NONE, lanes_at, project
+from simulator_accel.kernel_api import (
+    EGO_FRONT,
+    EGO_HALF_WIDTH,
+    FAR,
+    LANE,
+    MEASURE,
+    NONE,
+    POINT,
+    Array,
+    Roads,
+    clip,
+    lanes_at,
+    project,
+    scalar,
+    to_frame,
+)
 
 from .layout import FUTURE, LINE, OBJECT, STATIONS
 

@@ -1,4 +1,4 @@
-"""The arrays in which the planner holds its reading of an observation."""
+"""The arrays in which a scene context holds its reference line and forecasts."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from simulator_accel.launch import Array
-from simulator_accel.road_queries import LANE_SET_SIZE
+from simulator_accel.kernel_api import LANE_SET_SIZE, Array
 
 STATIONS = 256  # about 1 m apart
 STATIONS_BEHIND = 24
@@ -18,7 +17,7 @@ FORECAST_FRAMES = 26  # the present and 5 s
 
 
 class _Line(NamedTuple):
-    """The guide line: the smoothed centreline of the lanes to follow. Positions along it are in stations."""
+    """The reference line: the smoothed centreline of the lanes to follow. Positions along it are in stations."""
 
     x: int = 0
     y: int = 1
@@ -32,7 +31,7 @@ class _Line(NamedTuple):
 
 
 class _Own(NamedTuple):
-    """The ego's rear axle against the guide line. Offsets are to the left."""
+    """The ego's rear axle against the reference line. Offsets are to the left."""
 
     station: int = 0
     offset: int = 1
@@ -57,7 +56,7 @@ class _Future(NamedTuple):
     speed: int = 6
     station: int = 7
     offset: int = 8
-    half_along: int = 9  # extents and speed, against the guide line
+    half_along: int = 9  # extents and speed, against the reference line
     half_across: int = 10
     speed_along: int = 11
 

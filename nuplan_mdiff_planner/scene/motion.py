@@ -1,7 +1,7 @@
 """The compact form of a plan, and its expansion into poses.
 
 A motion is [KNOTS, MOTION]: the acceleration during each second, and the control points of a quadratic B-spline of
-offset from the guide line. The spline leaves from the ego's pose, so every plan is smooth and starts where the car is.
+offset from the reference line. The spline leaves from the ego's pose, so a plan is smooth and starts where the car is.
 """
 
 from __future__ import annotations
@@ -9,10 +9,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from simulator_accel.columns import STEP_SECONDS
-from simulator_accel.geometry import norm
-from simulator_accel.launch import Array, scalar
+from torch import Tensor
 
+from simulator_accel import PLAN_POSES, STEP_SECONDS
+from simulator_accel.kernel_api import Array, Kernel, norm, scalar
+
+from .context import SceneContext
 from .frenet import line_point, line_value, locate, stretch
 from .layout import LINE, OWN
 
@@ -72,6 +74,19 @@ def expand_motion(line: Array, own: Array, motion: Array, plan: Array) -> None:
         plan[step, 2] = line_value(line, station, LINE.heading) + math.atan(slope / along)
         station += speed * STEP_SECONDS / math.sqrt(along * along + slope * slope)
         speed = max(speed + motion[min(step // STEPS_PER_KNOT, KNOTS - 1), MOTION.acceleration] * STEP_SECONDS, 0.0)
+
+
+@Kernel
+def expand_each_motion(i: int, lines: Array, owns: Array, motions: Array, plans: Array) -> None:
+    b, k = i // motions.shape[1], i % motions.shape[1]
+    expand_motion(lines[b], owns[b], motions[b, k], plans[b, k])
+
+
+def expand_motions(context: SceneContext, motions: Tensor) -> Tensor:
+    """Motions [B, K, KNOTS, MOTION] as plans [B, K, PLAN_POSES, 3]."""
+    scene, plans = context.scene, context.empty(motions.shape[1], PLAN_POSES, 3)
+    expand_each_motion(len(context) * motions.shape[1], scene.line, scene.own, motions.double().contiguous(), plans)
+    return plans
 
 
 @scalar

@@ -11,9 +11,7 @@ import numpy as np
 import shapely
 
 from simulator_accel import EGO, RoadMap
-from simulator_accel.columns import EGO_CENTRE
-from simulator_accel.road_map import MEASURE
-from simulator_accel.road_queries import NONE
+from simulator_accel.kernel_api import EGO_CENTRE, MEASURE, NONE
 
 _LONGEST_BRIDGE = 300.0  # m of unlisted road that may join two parts of a route
 _LONGEST_SEARCH = 1500.0  # m, towards the goal when there is no route

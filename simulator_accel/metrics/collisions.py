@@ -20,13 +20,15 @@ _TTC_HORIZON = 0.9  # the last of nuPlan's projections under its bound of 0.95 s
 @scalar
 def bearing_cosine(ego: Rectangle, x: float, y: float) -> float:
     """Seen from the rear axle. A box is ahead above AHEAD_COSINE, and behind below its negative."""
-    forward, left = to_frame(x - ego[0], y - ego[1], ego[2], ego[3])
+    forward, left = to_frame(x - ego.x, y - ego.y, ego.cos, ego.sin)
     return (forward + EGO_CENTRE) / (norm(forward + EGO_CENTRE, left) + 1e-12)
 
 
 @scalar
 def _front_edge(ego: Rectangle) -> Rectangle:
-    return ego[0] + ego[4] * ego[2], ego[1] + ego[4] * ego[3], ego[2], ego[3], 0.0, ego[5]
+    return Rectangle(
+        ego.x + ego.half_length * ego.cos, ego.y + ego.half_length * ego.sin, ego.cos, ego.sin, 0.0, ego.half_width
+    )
 
 
 @scalar
@@ -52,7 +54,7 @@ def check_boxes(
         if boxes[slot, BOX.present] == 0:
             continue
         # Most boxes are ruled out here, in the ego's frame and without trigonometry.
-        forward, left = to_frame(boxes[slot, BOX.x] - ego[0], boxes[slot, BOX.y] - ego[1], ego[2], ego[3])
+        forward, left = to_frame(boxes[slot, BOX.x] - ego.x, boxes[slot, BOX.y] - ego.y, ego.cos, ego.sin)
         other_speed = norm(boxes[slot, BOX.vx], boxes[slot, BOX.vy])
         reach = (boxes[slot, BOX.length] + boxes[slot, BOX.width]) / 2 + other_speed * _TTC_HORIZON
         if abs(left) > reach + EGO_HALF_WIDTH or abs(forward) > reach + EGO_HALF_LENGTH + speed * _TTC_HORIZON:
@@ -60,7 +62,7 @@ def check_boxes(
         if touched[slot] == boxes[slot, BOX.track]:
             continue
         other = box_rectangle(boxes[slot])
-        bearing = bearing_cosine(ego, other[0], other[1])
+        bearing = bearing_cosine(ego, other.x, other.y)
         if separation(ego, other) <= 0:
             touched[slot] = boxes[slot, BOX.track]
             if speed <= STOPPED_SPEED or (other_speed > STOPPED_SPEED and bearing < -AHEAD_COSINE):
@@ -73,7 +75,7 @@ def check_boxes(
                 else:
                     objects += 1
         elif speed > _TTC_LEAST_SPEED and bearing >= -AHEAD_COSINE and _touches_soon(ego, speed, other, other_speed):
-            axle_x, axle_y = ego[0] - EGO_CENTRE * ego[2], ego[1] - EGO_CENTRE * ego[3]
+            axle_x, axle_y = ego.x - EGO_CENTRE * ego.cos, ego.y - EGO_CENTRE * ego.sin
             close_call = (
                 close_call
                 or bearing > AHEAD_COSINE

@@ -77,13 +77,13 @@ def survey_expert(episode: int, roads: Roads, logs: Logs, lane_trace: Array) -> 
     trace = lane_trace[start : start + logs.info[episode, INFO.steps] + 2]
     for step in range(len(trace)):
         box = ego_rectangle(logs.expert[start + step])
-        follow_lanes(roads, map_index, box[0], box[1], trace, step)
+        follow_lanes(roads, map_index, box.x, box.y, trace, step)
     prune_connectors(roads, trace)
     route = logs.expert_route[episode]
     _list_blocks(roads, trace, route)
     box = ego_rectangle(logs.expert[start])
-    index, arc = route_start(roads, route, box[0], box[1])
+    index, arc = route_start(roads, route, box.x, box.y)
     for frame in range(start + 1, start + len(trace)):
         box = ego_rectangle(logs.expert[frame])
-        index, arc, gain = route_advance(roads, map_index, route, index, arc, box[0], box[1])
+        index, arc, gain = route_advance(roads, map_index, route, index, arc, box.x, box.y)
         logs.expert_progress[frame] = logs.expert_progress[frame - 1] + gain

@@ -57,15 +57,15 @@ def tally_step(
             tally[column] = 0.0
         for slot in range(len(touched)):
             touched[slot] = NONE
-        index, arc = route_start(roads, route, box[0], box[1])
+        index, arc = route_start(roads, route, box.x, box.y)
     else:
         index, arc = int(tally[TALLY.route_index]), tally[TALLY.route_arc]
-        index, arc, gain = route_advance(roads, map_index, route, index, arc, box[0], box[1])
+        index, arc, gain = route_advance(roads, map_index, route, index, arc, box.x, box.y)
         tally[TALLY.progress] += gain
     tally[TALLY.route_index], tally[TALLY.route_arc] = index, arc
 
-    record(ego, box[0], box[1], trace, step)
-    follow_lanes(roads, map_index, box[0], box[1], lanes, step)
+    record(ego, box.x, box.y, trace, step)
+    follow_lanes(roads, map_index, box.x, box.y, lanes, step)
     for i in range(4):
         x, y = corner(box, i)
         if distance_off_road(roads, map_index, x, y, lanes[step]) >= OFF_ROAD_TOLERANCE:

@@ -9,13 +9,15 @@ import torch
 
 from nuplan_mdiff_planner.evaluation import closed_loop, evaluate
 from nuplan_mdiff_planner.policy import FALLBACK, Policy, Sampling, fallback_driver
-from nuplan_mdiff_planner.scene.judge import TERM
+from nuplan_mdiff_planner.safety.check import check_plans
+from nuplan_mdiff_planner.safety.costs import TERM
+from nuplan_mdiff_planner.safety.stops import firm_stop
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
-from nuplan_mdiff_planner.training.teacher import teacher_driver
+from nuplan_mdiff_planner.training.imitation.teacher import teacher_driver
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import BOX, EGO, KIND, METRIC, Cache, Scenarios, Simulation
-from tests.scenes import DEMO_SCENES, first_reading
+from tests.scenes import DEMO_SCENES, first_context
 from tests.synthetic import JUNCTION, Actor, episode, straight_plans, street
 
 ONE_LANE = street(lanes=1)
@@ -56,8 +58,8 @@ def test_a_light_that_turns_red_too_late_is_passed():
 
 def test_the_check_tells_safe_plans_from_unsafe_ones():
     scenes = [episode(), episode([Actor(20, 0)]), episode(start=(0, 0, -0.4)), episode(red_from=-5, start=(30, 0, 0))]
-    reading = first_reading(scenes)
-    terms = reading.judge(straight_plans(reading.seen.ego, 10.0)[:, None])[:, 0]
+    context = first_context(scenes)
+    terms = check_plans(context, straight_plans(context.seen.ego, 10.0)[:, None])[:, 0]
     assert terms[:, TERM.unsafe].tolist() == [0, 1, 1, 1]
     assert (terms[:, [TERM.collision, TERM.off_road, TERM.red_light]] > 0).tolist() == [
         [False] * 3,
@@ -67,28 +69,28 @@ def test_the_check_tells_safe_plans_from_unsafe_ones():
 
 def test_a_plan_depends_on_the_seed_but_not_on_its_batch():
     scenes, policy = list(SITUATIONS.values()), PlannerConfig().policy()
-    together = policy(first_reading(scenes)).candidates
-    torch.testing.assert_close(policy(first_reading(scenes[::-1])).candidates.flip(0), together, rtol=0, atol=1e-3)
-    torch.testing.assert_close(policy(first_reading(scenes[2:3])).candidates[0], together[2], rtol=0, atol=1e-3)
-    assert (PlannerConfig(seed=1).policy()(first_reading(scenes)).candidates - together).abs().max() > 0.05
+    together = policy(first_context(scenes)).candidates
+    torch.testing.assert_close(policy(first_context(scenes[::-1])).candidates.flip(0), together, rtol=0, atol=1e-3)
+    torch.testing.assert_close(policy(first_context(scenes[2:3])).candidates[0], together[2], rtol=0, atol=1e-3)
+    assert (PlannerConfig(seed=1).policy()(first_context(scenes)).candidates - together).abs().max() > 0.05
 
 
 def test_the_unchecked_plan_is_the_first_candidate():
-    reading = first_reading(list(SITUATIONS.values()))
-    unchecked = PlannerConfig(safety_check=False).policy()(reading).plan
-    torch.testing.assert_close(unchecked, PlannerConfig().policy()(reading).candidates[:, 0], rtol=0, atol=1e-3)
+    context = first_context(list(SITUATIONS.values()))
+    unchecked = PlannerConfig(safety_check=False).policy()(context).plan
+    torch.testing.assert_close(unchecked, PlannerConfig().policy()(context).candidates[:, 0], rtol=0, atol=1e-3)
 
 
 def test_zero_intensity_is_base():
-    reading = first_reading(list(SITUATIONS.values()))
-    blended = PlannerConfig(strategy="aggressive", intensity=0).policy()(reading).plan
-    torch.testing.assert_close(blended, PlannerConfig().policy()(reading).plan)
+    context = first_context(list(SITUATIONS.values()))
+    blended = PlannerConfig(strategy="aggressive", intensity=0).policy()(context).plan
+    torch.testing.assert_close(blended, PlannerConfig().policy()(context).plan)
 
 
 def test_no_style_chooses_an_unsafe_plan_over_a_safe_one():
     scenes = [episode([Actor(distance, 0)], ONE_LANE) for distance in range(14, 40, 2)]
     for strategy in STRATEGIES:
-        decision = PlannerConfig(strategy=strategy).policy()(first_reading(scenes))
+        decision = PlannerConfig(strategy=strategy).policy()(first_context(scenes))
         has_choice = decision.unsafe.any(1) & ~decision.unsafe.all(1)
         assert has_choice.any()
         assert not decision.unsafe[has_choice, decision.chosen[has_choice]].any()
@@ -109,7 +111,7 @@ def test_switching_styles_mid_drive_stays_safe_and_comfortable(period):
 def test_samples_that_are_not_finite_give_way_to_the_fallback(safety_check):
     model = copy.deepcopy(PlannerConfig().policy().model)
     model.heads["base"].fc2.bias.fill_(torch.nan)
-    decision = Policy(model, Sampling(safety_check=safety_check))(first_reading([episode([Actor(25, 0)], ONE_LANE)]))
+    decision = Policy(model, Sampling(safety_check=safety_check))(first_context([episode([Actor(25, 0)], ONE_LANE)]))
     assert decision.chosen.item() == FALLBACK
     assert decision.plan[0, :, 0].max() < 25 - 4.049 - 4.5 / 2
 
@@ -120,7 +122,7 @@ def test_the_firm_stop_ends_sooner_than_a_standing_plan_and_does_not_roll_back(s
     simulation, speeds = Simulation(data.scenarios), []
     for _ in range(80):
         plans = straight_plans(simulation.observation.ego, 0.0)
-        plans[0] = data.read(simulation).firm_stop()[0, 0]
+        plans[0] = firm_stop(data.read(simulation))[0, 0]
         simulation.step(plans)
         speeds.append(simulation.observation.ego[:, EGO.speed].tolist())
     firm, standing = (np.array(speeds) > 0.05).sum(0)
@@ -156,13 +158,13 @@ def test_absent_slots_do_not_affect_the_plan():
     scene = episode([Actor(30, 0, 5), Actor(20, -3.5, 9)])
     scene.boxes[:, 1, BOX.present] = 0
     policy = PlannerConfig().policy()
-    assert torch.equal(policy(first_reading([scene])).plan, policy(first_reading([episode([Actor(30, 0, 5)])])).plan)
+    assert torch.equal(policy(first_context([scene])).plan, policy(first_context([episode([Actor(30, 0, 5)])])).plan)
 
 
 def test_a_box_that_flickers_out_is_still_avoided():
     scene = episode([Actor(22, 0)], ONE_LANE)
     scene.boxes[scene.start - 1 : scene.start + 1, 0, BOX.present] = 0
-    assert PlannerConfig().policy()(first_reading([scene])).plan[0, 40, 0] < 22 - 4.049 - 4.5 / 2
+    assert PlannerConfig().policy()(first_context([scene])).plan[0, 40, 0] < 22 - 4.049 - 4.5 / 2
 
 
 def test_a_box_seen_for_one_frame_counts_until_it_has_gone_for_good():
@@ -195,5 +197,5 @@ def test_moving_and_rotating_the_world_moves_the_plan(angle):
     boxes[..., [BOX.x, BOX.y]], boxes[..., BOX.heading] = moved(boxes[..., [BOX.x, BOX.y]]), angle
     boxes[..., [BOX.vx, BOX.vy]] = boxes[..., [BOX.vx, BOX.vy]] @ rotation
     other = dataclasses.replace(scene, road_map=road_map, expert=expert, boxes=boxes, goal=moved(scene.goal))
-    plans = PlannerConfig().policy()(first_reading([scene, other])).plan.numpy()
+    plans = PlannerConfig().policy()(first_context([scene, other])).plan.numpy()
     np.testing.assert_allclose(plans[1, :, :2], moved(plans[0, :, :2]), atol=0.05)

@@ -11,7 +11,7 @@ import time
 import pytest
 import torch
 
-from nuplan_mdiff_planner.model.checkpoint import load_checkpoint, save_checkpoint
+from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.training.cli import main
 from nuplan_mdiff_planner.training.run_folder import read_tensors
 from tests.scenes import cached, idle_checkpoint

@@ -2,8 +2,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.evaluation import evaluate
-from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.scene.motion import MOTION
 from nuplan_mdiff_planner.training.groups import gaussian_log_density, group_advantages
 from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, grpo_loss, run_chain
@@ -26,7 +26,7 @@ from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import METRIC
-from tests.scenes import cached, cruising_checkpoint, first_reading, idle_checkpoint
+from tests.scenes import cached, cruising_checkpoint, first_context, idle_checkpoint
 from tests.synthetic import Actor, episode, street
 
 SMALL = RftRecipe(
@@ -57,13 +57,13 @@ def rollout_of(tuner, scene):
 
 def guided_plans(backbone, shift, steps):
     """A reference plan, and the plan from the same noise under that guidance."""
-    model, reading = MODELS[backbone](), first_reading([episode(speed=12)])
+    model, context = MODELS[backbone](), first_context([episode(speed=12)])
     recipe = RftRecipe(denoising_steps=steps)
     with torch.no_grad():
-        context, noise = model.encode(model.features(reading)), draw_noise(model, 1, 1, recipe, seeded())
-    reference = run_chain(model, context, noise, recipe)
-    guided = run_chain(model, context, noise, recipe, reference, torch.tensor([[shift]]))
-    return (model.plans(reading, chain.result)[0, 0] for chain in (reference, guided))
+        encoding, noise = model.encode(model.features(context)), draw_noise(model, 1, 1, recipe, seeded())
+    reference = run_chain(model, encoding, noise, recipe)
+    guided = run_chain(model, encoding, noise, recipe, reference, torch.tensor([[shift]]))
+    return (model.plans(context, chain.result)[0, 0] for chain in (reference, guided))
 
 
 @pytest.mark.parametrize("backbone", MODELS)
@@ -83,11 +83,11 @@ def test_each_axis_moves_the_plan_by_the_asked_amount(backbone, shift, steps):
 
 
 def test_guidance_acts_at_every_denoising_step():
-    model, reading = MODELS["compact"](), first_reading([episode(speed=12)])
+    model, context = MODELS["compact"](), first_context([episode(speed=12)])
     with torch.no_grad():
-        context, noise = model.encode(model.features(reading)), draw_noise(model, 1, 1, SMALL, seeded())
-    reference = run_chain(model, context, noise, SMALL)
-    guided = run_chain(model, context, noise, SMALL, reference, torch.tensor([[[0.8, -1.5]]]))
+        encoding, noise = model.encode(model.features(context)), draw_noise(model, 1, 1, SMALL, seeded())
+    reference = run_chain(model, encoding, noise, SMALL)
+    guided = run_chain(model, encoding, noise, SMALL, reference, torch.tensor([[[0.8, -1.5]]]))
     moved = (guided.predictions - reference.predictions)[0, :, -1, 1:]
     torch.testing.assert_close(moved[..., MOTION.offset].mean(1), torch.full((5,), 0.8))
     torch.testing.assert_close(moved[:, :3, MOTION.acceleration].sum(1), torch.full((5,), -1.5))
@@ -107,7 +107,7 @@ def test_wider_exploration_gives_more_diverse_groups():
     for exploration, lateral_range in (("none", 2.5), ("fixed", 1.0), ("uniform", 2.5)):
         recipe = SMALL.model_copy(update={"exploration": exploration, "lateral_range": lateral_range})
         batch = rollout_of(Tuner(idle_checkpoint().model, recipe), episode(steps=40)).collect()
-        diversities.append(batch.figures["grpo/diversity"])
+        diversities.append(batch.metrics["grpo/diversity"])
     assert 2 * diversities[0] < diversities[1] < diversities[2]
 
 
@@ -126,7 +126,7 @@ def test_the_ppo_ratio_is_one_before_the_first_update():
     tuner = Tuner(idle_checkpoint().model, SMALL)
     torch.nn.init.normal_(tuner.explorer.guidance.fc2.weight, generator=seeded())
     experience, advantages, _, _ = rollout_of(tuner, episode(steps=4)).collect()
-    log_density = tuner.explorer(experience.context, experience.reference)[0].log_prob(experience.action).sum(-1)
+    log_density = tuner.explorer(experience.encoding, experience.reference)[0].log_prob(experience.action).sum(-1)
     torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(24), rtol=0, atol=1e-4)
     assert ppo_loss(tuner.explorer, experience, advantages, SMALL)[1]["ppo/clip_fraction"] == 0
 
@@ -137,7 +137,7 @@ def test_ppo_moves_the_exploration_towards_the_actions_that_paid():
     seen, optimiser = rollout_of(tuner, episode(steps=4)).collect().experience, tuner.optimisers[0]
     for _ in range(30):
         with torch.no_grad():
-            distribution, _ = tuner.explorer(seen.context, seen.reference)
+            distribution, _ = tuner.explorer(seen.encoding, seen.reference)
             action = draw_beta(distribution, 1, generator)[:, 0]
         seen = seen._replace(action=action, log_density=distribution.log_prob(action).sum(-1))
         optimiser.zero_grad()
@@ -180,7 +180,7 @@ def test_equal_reward_and_all_crash_groups_stay_finite():
     tuner = Tuner(idle_checkpoint().model, SMALL)
     rollout = rollout_of(tuner, doomed)
     batch = rollout.collect()
-    assert batch.figures["grpo/reward"] == 0
+    assert batch.metrics["grpo/reward"] == 0
     assert grpo_loss(tuner.model, batch.groups, SMALL)[0].isfinite()
     tuner.iterate(0, [rollout])
     assert all(parameter.isfinite().all() for parameter in tuner.parameters())

@@ -3,26 +3,27 @@ import json
 import pytest
 import torch
 
+from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model
 from nuplan_mdiff_planner.evaluation import evaluate
-from nuplan_mdiff_planner.model.checkpoint import load_checkpoint, new_model
+from nuplan_mdiff_planner.scene.motion import expand_motions
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
 from nuplan_mdiff_planner.training.cli import main
 from nuplan_mdiff_planner.training.cluster import Cluster
 from nuplan_mdiff_planner.training.commands import FullRecipe
-from nuplan_mdiff_planner.training.grpo import GrpoRecipe, tune_style
-from nuplan_mdiff_planner.training.imitation import ImitationRecipe, imitate
-from nuplan_mdiff_planner.training.logged_driver import logged_states, rejoin
+from nuplan_mdiff_planner.training.imitation.logged_driver import logged_states, rejoin
+from nuplan_mdiff_planner.training.imitation.teacher import teach
+from nuplan_mdiff_planner.training.imitation.trainer import ImitationRecipe, imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.trainer import fine_tune
 from nuplan_mdiff_planner.training.run_folder import RunFolder, read_tensors
-from nuplan_mdiff_planner.training.style_reward import StyleReward, read_style
-from nuplan_mdiff_planner.training.teacher import teach
+from nuplan_mdiff_planner.training.style_grpo.reward import StyleReward, read_style
+from nuplan_mdiff_planner.training.style_grpo.trainer import GrpoRecipe, tune_style
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from nuplan_mdiff_planner.yaml_files import bundled_or_own, read_yaml
 from simulator_accel import METRIC, Scenarios, Simulation
-from tests.scenes import TINY, TINY_WAYPOINTS, cached, cruising_checkpoint, first_reading, idle_checkpoint
+from tests.scenes import TINY, TINY_WAYPOINTS, cached, cruising_checkpoint, first_context, idle_checkpoint
 from tests.synthetic import Actor, episode
 
 SCENES = [episode(speed=4, steps=30), episode([Actor(40, 0, 6), Actor(10, -3.5, 9)], steps=30)]
@@ -67,7 +68,7 @@ def test_an_interrupted_run_resumes_to_the_same_state(stage, cache, tmp_path, mo
             raise KeyboardInterrupt
         save(run, done, *arguments)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.encoding() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "save", interrupt_second_save)
         STAGES[stage](cache, tmp_path / "broken")
     STAGES[stage](cache, tmp_path / "broken")
@@ -90,10 +91,10 @@ def test_a_window_reads_no_more_than_its_size_and_windows_cover_the_cache(tmp_pa
 def test_imitation_approaches_the_teacher_with_tied_heads(cache, tmp_path):
     changes = {"rounds": 1, "first_round_states": 300, "updates_per_round": 200, "learning_rate": 1e-2}
     model = imitate(cache, cache, IMITATE.model_copy(update={**changes, "ema_decay": 0.8}), tmp_path).model
-    reading = first_reading(SCENES)
-    taught = reading.expand(teach(reading)[:, None])[:, 0]
+    context = first_context(SCENES)
+    taught = expand_motions(context, teach(context)[:, None])[:, 0]
     learned, idle = (
-        (unchecked(network)(reading).plan - taught)[:, :50, :2].norm(dim=-1).mean()
+        (unchecked(network)(context).plan - taught)[:, :50, :2].norm(dim=-1).mean()
         for network in (model, idle_checkpoint().model)
     )
     assert learned < idle / 2
@@ -106,9 +107,11 @@ def test_imitation_learns_the_logged_driver_and_not_the_teacher(architecture, tm
     """The log holds 4 m/s a metre left of the lane's centre, where the teacher would centre and speed up."""
     scene = episode([Actor(30, -3.5, 5)], speed=4, start=(0, 1, 0), steps=85)
     changes = {"rounds": 1, "updates_per_round": 120, "learning_rate": 1e-2, "ema_decay": 0.8, "batch_size": 4}
-    recipe = IMITATE.model_copy(update={**changes, "labels": "log", "architecture": architecture, "jolt_rate": 0})
+    recipe = IMITATE.model_copy(
+        update={**changes, "labels": "log", "architecture": architecture, "perturbation_rate": 0}
+    )
     logs = cached([scene], tmp_path)
-    plan = unchecked(imitate(logs, logs, recipe, tmp_path).model)(first_reading([scene])).plan[0]
+    plan = unchecked(imitate(logs, logs, recipe, tmp_path).model)(first_context([scene])).plan[0]
     assert plan[50, :2].tolist() == pytest.approx([20, 1], abs=0.6)
 
 
@@ -126,7 +129,7 @@ def test_logs_too_short_to_learn_from_are_refused(tmp_path):
         imitate(cache, cache, IMITATE.model_copy(update={"labels": "log"}), tmp_path)
 
 
-def test_a_jolted_ego_rejoins_its_log_smoothly():
+def test_a_perturbed_ego_rejoins_its_log_smoothly():
     states = logged_states(Simulation(Scenarios([episode(start=(0, 0, 2.0))])))
     ego = states[:, 0] + torch.tensor([0.5, -0.4, 0.1, 1.0, *[0] * 6])
     plan = rejoin(ego, states)[0]
@@ -176,7 +179,7 @@ def test_the_mirror_image_of_a_scene_has_the_features_of_the_mirrored_scene():
             [Actor(30, side * 0.5, 6, side * 0.05), Actor(50, side * 2.2)], start=(0, side * 0.3, side * 0.02)
         )
 
-    left, right = first_reading([scene(1)]).features(mirrored=True), first_reading([scene(-1)]).features()
+    left, right = first_context([scene(1)]).features(mirrored=True), first_context([scene(-1)]).features()
     for name in ("ego", "statics", "agents"):
         torch.testing.assert_close(getattr(left, name), getattr(right, name), rtol=0, atol=1e-4)
 
@@ -210,7 +213,7 @@ def test_all_builds_a_checkpoint_from_nothing_and_never_overwrites_it(tmp_path, 
     result = tmp_path / "run" / "model.safetensors"
     assert [stage.name for stage in load_checkpoint(result).stages] == ["imitate", "rft", "grpo", "grpo", "grpo"]
     assert (
-        PlannerConfig(checkpoint=result, strategy="comfortable").policy()(first_reading(SCENES)).plan.isfinite().all()
+        PlannerConfig(checkpoint=result, strategy="comfortable").policy()(first_context(SCENES)).plan.isfinite().all()
     )
     assert main(command) == 2
     assert "exists already" in capsys.readouterr().err

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nuplan_mdiff_planner.model.backbone import Backbone, Context
-from nuplan_mdiff_planner.model.guidance import guide
-from nuplan_mdiff_planner.model.samplers import Transition, ddim_transition
-from nuplan_mdiff_planner.model.schedule import even_times
+from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
+from nuplan_mdiff_planner.diffusion.guidance import guide
+from nuplan_mdiff_planner.diffusion.samplers import Transition, ddim_transition
+from nuplan_mdiff_planner.diffusion.schedule import even_times
 from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION
 
-from ..cluster import Figures
+from ..cluster import Metrics
 from ..groups import gaussian_kl, gaussian_log_density
 from .recipe import RftRecipe
 
@@ -41,7 +41,7 @@ def draw_noise(model: Backbone, rows: int, candidates: int, recipe: RftRecipe, g
 @torch.no_grad()
 def run_chain(
     model: Backbone,
-    context: Context,
+    encoding: Encoding,
     noise: Tensor,
     recipe: RftRecipe,
     reference: Chain | None = None,
@@ -49,27 +49,29 @@ def run_chain(
 ) -> Chain:
     """With `shifts` [B, K, 2], each step's prediction is guided to that distance from the reference chain's."""
     shared, steps = model.neighbours, denoising_steps(recipe)
-    samples, predictions = [model.pin(context, noise[:, 0])], []
+    samples, predictions = [model.pin(encoding, noise[:, 0])], []
     for i, (t, step) in enumerate(steps):
-        clean, kick = model.denoise(context, samples[-1], t), step.deviation * noise[:, i + 1]
+        clean, step_noise = model.denoise(encoding, samples[-1], t), step.deviation * noise[:, i + 1]
         if reference is not None and shifts is not None:
             clean[:, shared:] = guide(clean[:, shared:], model.guidance(reference.predictions[:, i, shared:], shifts))
         if i == len(steps) - 1:  # this noise is driven, so it must leave the plan smooth
-            kick[:, shared:] = model.displacement(clean[:, shared:], kick[:, shared:, 1 : 1 + KNOTS, : len(MOTION)])
+            step_noise[:, shared:] = model.displacement(
+                clean[:, shared:], step_noise[:, shared:, 1 : 1 + KNOTS, : len(MOTION)]
+            )
         predictions.append(clean)
-        samples.append(model.pin(context, step.keep * samples[-1] + step.gain * clean + kick))
+        samples.append(model.pin(encoding, step.keep * samples[-1] + step.gain * clean + step_noise))
     return Chain(torch.stack(samples, 1), torch.stack(predictions, 1))
 
 
 class Groups(NamedTuple):
-    context: Context
+    encoding: Encoding
     guided: Tensor  # the samples of the guided chains
     anchor: Tensor  # and of the tuned DiT's unguided chain, around which they were guided
     reference: Chain
     advantages: Tensor  # [N, K]
 
 
-def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Figures]:
+def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Metrics]:
     """The loss, and the KL divergence from the reference for a whole chain.
 
     Each guided step is scored under the Gaussian of the unguided DiT, which is what will drive, with the prediction
@@ -82,7 +84,7 @@ def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tenso
     gain = divergence = torch.zeros((), device=guided.device)
     for i, (t, step) in enumerate(steps):
         both = torch.cat([groups.anchor[:, i], groups.reference.samples[:, i, shared:]], 1)
-        on_anchor, on_reference = model.denoise(groups.context, both, t)[:, shared:, 1:].unbind(1)
+        on_anchor, on_reference = model.denoise(groups.encoding, both, t)[:, shared:, 1:].unbind(1)
         deviation = guided.new_tensor(step.deviation)
         mean = step.keep * guided[:, i] + step.gain * on_anchor[:, None]
         log_density = gaussian_log_density(guided[:, i + 1], mean, deviation)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.distributions import Beta
 from torch.nn import functional
 
-from nuplan_mdiff_planner.model.backbone import Backbone, Context
-from nuplan_mdiff_planner.model.layers import Mixer, Mlp, attend, normalise, split_heads
+from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
+from nuplan_mdiff_planner.backbones.layers import Mixer, Mlp, attend, normalise, split_heads
 
 from ..groups import clipped_gain
 from .recipe import RftRecipe
@@ -29,14 +29,14 @@ class ExplorationPolicy(nn.Module):
         nn.init.zeros_(self.guidance.fc2.weight)
         nn.init.zeros_(self.guidance.fc2.bias)
 
-    def forward(self, context: Context, reference: Tensor) -> tuple[Beta, Tensor]:
+    def forward(self, encoding: Encoding, reference: Tensor) -> tuple[Beta, Tensor]:
         """Distributions [B, 2] over (eta + 1) / 2, lateral then longitudinal, and the value as a mean step reward."""
-        x = (self.plan(reference) + context.tokens[:, 0])[:, None]
+        x = (self.plan(reference) + encoding.tokens[:, 0])[:, None]
         (query,), (key, value) = (
             split_heads(self.query(normalise(x)), 1, self.heads),
-            split_heads(context.scene[..., : 2 * x.shape[-1]], 2, self.heads),
+            split_heads(encoding.scene[..., : 2 * x.shape[-1]], 2, self.heads),
         )
-        x = normalise(x + self.out(attend(query, key, value, context.bias[:, None, None])))[:, 0]
+        x = normalise(x + self.out(attend(query, key, value, encoding.bias[:, None, None])))[:, 0]
         # Concentrations above 1 keep the density finite at both ends.
         concentrations = 1 + functional.softplus(self.guidance(x))
         return Beta(concentrations[:, :2], concentrations[:, 2:]), torch.sigmoid(self.value(x)[:, 0] + 2)
@@ -68,7 +68,7 @@ def generalised_advantages(
 
 
 class Experience(NamedTuple):
-    context: Context
+    encoding: Encoding
     reference: Tensor
     action: Tensor  # [N, 2] in (0, 1)
     log_density: Tensor
@@ -78,7 +78,7 @@ class Experience(NamedTuple):
 def ppo_loss(
     policy: ExplorationPolicy, seen: Experience, advantages: Tensor, recipe: RftRecipe
 ) -> tuple[Tensor, dict[str, float]]:
-    distribution, value = policy(seen.context, seen.reference)
+    distribution, value = policy(seen.encoding, seen.reference)
     log_ratio = distribution.log_prob(seen.action).sum(-1) - seen.log_density
     ratio, entropy = log_ratio.exp(), distribution.entropy().sum(-1).mean()
     scaled = (advantages - advantages.mean()) / (advantages.std(unbiased=False) + 1e-8)

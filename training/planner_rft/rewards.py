@@ -7,11 +7,11 @@ import shapely
 import torch
 from torch import Tensor
 
-from nuplan_mdiff_planner.scene.judge import WEIGHTS
-from nuplan_mdiff_planner.scene.reading import Reading
+from nuplan_mdiff_planner.safety.check import check_plans
+from nuplan_mdiff_planner.safety.costs import WEIGHTS
+from nuplan_mdiff_planner.scene.context import SceneContext
 from simulator_accel import METRIC
-from simulator_accel.columns import EGO_HALF_WIDTH
-from simulator_accel.metrics.score import weighted_terms
+from simulator_accel.kernel_api import EGO_HALF_WIDTH, weighted_terms
 
 _HIGHEST_COST = 200.0  # about that of a collision in two seconds
 
@@ -47,9 +47,9 @@ def progress_bonus(terms: Tensor) -> Tensor:
     return terms[..., METRIC.ego_progress_along_expert_route].sqrt().mean(-1).float()
 
 
-def check_costs(reading: Reading, plans: Tensor) -> Tensor:
+def check_costs(context: SceneContext, plans: Tensor) -> Tensor:
     """What the safety check would charge for plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
-    terms = reading.judge(plans)
+    terms = check_plans(context, plans)
     return (terms @ terms.new_tensor(WEIGHTS)).clamp(max=_HIGHEST_COST).float()
 
 

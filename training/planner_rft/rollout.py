@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from nuplan_mdiff_planner.model.backbone import Backbone, Context
-from nuplan_mdiff_planner.scene.reading import Reading
+from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
+from nuplan_mdiff_planner.scene.context import SceneContext
 from simulator_accel import EGO, Observation
 
-from ..cluster import Figures, mean_figures, mixed_precision
+from ..cluster import Metrics, mean_metrics, mixed_precision
 from ..groups import group_advantages
 from ..training_set import TrainingSet
 from ..validation import unchecked
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     experience: Experience
     advantages: Tensor  # PPO's
     groups: Groups
-    figures: Figures
+    metrics: Metrics
 
 
 class _Action(NamedTuple):
@@ -74,60 +74,60 @@ class Rollout:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
 
-    def _read(self, seen: Observation, episodes: Tensor) -> Reading:
+    def _read(self, seen: Observation, episodes: Tensor) -> SceneContext:
         with self._engine_time():
-            return Reading(self.data.briefing, seen, episodes)
+            return SceneContext(self.data.route_context, seen, episodes)
 
-    def _consult_reference(self, reading: Reading) -> tuple[Context, Chain]:
+    def _consult_reference(self, context: SceneContext) -> tuple[Encoding, Chain]:
         reference = self.networks.reference
         with self._engine_time():
-            features = reference.features(reading)
-        with mixed_precision(reading.device, self.recipe.bfloat16):
-            context, noise = (
+            features = reference.features(context)
+        with mixed_precision(context.device, self.recipe.bfloat16):
+            encoding, noise = (
                 reference.encode(features),
-                draw_noise(reference, len(reading), 1, self.recipe, self.generator),
+                draw_noise(reference, len(context), 1, self.recipe, self.generator),
             )
-            return Context(*(part.float() for part in context)), run_chain(reference, context, noise, self.recipe)
+            return Encoding(*(part.float() for part in encoding)), run_chain(reference, encoding, noise, self.recipe)
 
-    def _value(self, reading: Reading) -> Tensor:
-        context, reference = self._consult_reference(reading)
-        return self.networks.explorer(context, reference.predictions[:, -1, -1])[1]
+    def _value(self, context: SceneContext) -> Tensor:
+        encoding, reference = self._consult_reference(context)
+        return self.networks.explorer(encoding, reference.predictions[:, -1, -1])[1]
 
-    def _act(self, reading: Reading, count: int) -> _Action:
+    def _act(self, context: SceneContext, count: int) -> _Action:
         recipe, model, generator = self.recipe, self.networks.tuned, self.generator
-        context, reference = self._consult_reference(reading)
+        encoding, reference = self._consult_reference(context)
         planned = reference.predictions[:, -1, -1]
-        distribution, value = self.networks.explorer(context, planned)
+        distribution, value = self.networks.explorer(encoding, planned)
         actions = draw_beta(distribution, count, generator)
         if recipe.exploration == "uniform":
             actions = torch.rand(actions.shape, generator=generator, device=generator.device).clamp(1e-4, 1 - 1e-4)
-        shifts = None if recipe.exploration == "none" else shifts_for(actions, reading.seen.ego[:, EGO.speed], recipe)
-        noise = draw_noise(model, len(reading), count, recipe, generator)
-        with mixed_precision(reading.device, recipe.bfloat16):
+        shifts = None if recipe.exploration == "none" else shifts_for(actions, context.seen.ego[:, EGO.speed], recipe)
+        noise = draw_noise(model, len(context), count, recipe, generator)
+        with mixed_precision(context.device, recipe.bfloat16):
             # Around the reference's plan instead, the rewards would never show what the updates have done.
-            anchor = run_chain(model, context, noise[:, :, : model.neighbours + 1], recipe)
-            guided = run_chain(model, context, noise, recipe, anchor, shifts)
-        experience = Experience(context, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
+            anchor = run_chain(model, encoding, noise[:, :, : model.neighbours + 1], recipe)
+            guided = run_chain(model, encoding, noise, recipe, anchor, shifts)
+        experience = Experience(encoding, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
         return _Action(experience, reference, anchor, guided)
 
-    def _score_group(self, reading: Reading, action: _Action, plans: Tensor) -> tuple[Groups, Figures]:
+    def _score_group(self, context: SceneContext, action: _Action, plans: Tensor) -> tuple[Groups, Metrics]:
         recipe = self.recipe
         with self._engine_time():
             terms = self.env.score_candidates(plans, recipe.reward_steps)
             rewards = REWARDS[recipe.reward](terms)
             shaped = rewards + recipe.progress_weight * progress_bonus(terms)
             if recipe.shaping_weight:
-                shaped -= recipe.shaping_weight * check_costs(reading, plans)
+                shaped -= recipe.shaping_weight * check_costs(context, plans)
         advantages = group_advantages(shaped, recipe.advantage_floor)
-        figures = {
+        metrics = {
             "grpo/reward": rewards.mean().item(),
             "grpo/reward_deviation": rewards.std(1).mean().item(),
             "grpo/diversity": diversity(
                 plans[:: max(len(plans) // _DIVERSITY_GROUPS, 1), :, : recipe.reward_steps + 1]
             ),
         }
-        context = action.experience.context
-        return Groups(context, action.guided.samples, action.anchor.samples, action.reference, advantages), figures
+        encoding = action.experience.encoding
+        return Groups(encoding, action.guided.samples, action.anchor.samples, action.reference, advantages), metrics
 
     @torch.no_grad()
     def collect(self) -> Batch:
@@ -135,12 +135,12 @@ class Rollout:
         self.engine_seconds = 0.0
         for step in range(recipe.steps):
             grouped = step % recipe.group_every == 0
-            reading = self._read(simulation.observation, simulation.episodes)
-            action = self._act(reading, recipe.group_size if grouped else 1)
+            context = self._read(simulation.observation, simulation.episodes)
+            action = self._act(context, recipe.group_size if grouped else 1)
             with self._engine_time():
-                plans = self.networks.tuned.plans(reading, action.guided.result)
+                plans = self.networks.tuned.plans(context, action.guided.result)
             if grouped:
-                scored.append(self._score_group(reading, action, plans))
+                scored.append(self._score_group(context, action, plans))
             with self._engine_time():  # candidates are drawn alike, so the first is a random one
                 _, reward, terminated, truncated, info = self.env.step(plans[:, 0])
             last_value = torch.zeros_like(reward)
@@ -150,10 +150,10 @@ class Rollout:
             steps.append((action.experience, reward, terminated | truncated, last_value * truncated))
         experiences, *columns = zip(*steps)
         rewards, ended, last_values = map(torch.stack, columns)
-        reading = self._read(simulation.observation, simulation.episodes)
-        values = torch.stack([*(seen.value for seen in experiences), self._value(reading)])
+        context = self._read(simulation.observation, simulation.episodes)
+        values = torch.stack([*(seen.value for seen in experiences), self._value(context)])
         next_values = torch.where(ended, last_values, values[1:])
         advantages = generalised_advantages(rewards, values[:-1], next_values, ended, recipe)
         groups, reports = zip(*scored)
-        figures = {**mean_figures(reports), "ppo/reward": rewards.mean().item()}
-        return Batch(_concatenate(experiences), advantages.flatten(), _concatenate(groups), figures)
+        metrics = {**mean_metrics(reports), "ppo/reward": rewards.mean().item()}
+        return Batch(_concatenate(experiences), advantages.flatten(), _concatenate(groups), metrics)

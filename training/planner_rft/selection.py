@@ -7,10 +7,9 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
+from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.evaluation import evaluate
-from nuplan_mdiff_planner.model.backbone import Backbone
-from simulator_accel import METRIC, Cache
-from simulator_accel.env import has_crashed
+from simulator_accel import METRIC, Cache, has_crashed
 
 from ..cluster import ALONE, Cluster
 from ..run_folder import read_tensors, write_tensors

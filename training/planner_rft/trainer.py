@@ -11,13 +11,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from nuplan_mdiff_planner.model.backbone import Backbone
-from nuplan_mdiff_planner.model.checkpoint import Checkpoint
-from nuplan_mdiff_planner.model.heads import BASE
-from simulator_accel import Cache
-from simulator_accel.launch import map_arrays
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint
+from nuplan_mdiff_planner.backbones.heads import BASE
+from nuplan_mdiff_planner.backbones.interface import Backbone
+from simulator_accel import Cache, map_arrays
 
-from ..cluster import ALONE, Cluster, Figures, Gradients, mean_figures
+from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics
 from ..groups import cosine_rate, shuffled_rows, windowed_iterations
 from ..run_folder import RunFolder
 from ..validation import BestModel
@@ -50,13 +49,13 @@ class Tuner(nn.Module):
         optimiser.param_groups[0]["lr"] = cosine_rate(peak_rate, index, self.recipe.iterations)
         optimiser.step()
 
-    def _grpo_loss(self, groups: Groups, rows: Tensor) -> tuple[Tensor, Figures]:
+    def _grpo_loss(self, groups: Groups, rows: Tensor) -> tuple[Tensor, Metrics]:
         return grpo_loss(self.model, map_arrays(lambda array: array[rows], groups), self.recipe)
 
     def iterate(self, index: int, rollouts: Sequence[Rollout]) -> dict[str, float]:
         recipe, began = self.recipe, time.perf_counter()
         batches = [rollout.collect() for rollout in rollouts]
-        reports = [batch.figures for batch in batches]
+        reports = [batch.metrics for batch in batches]
         losses = [functools.partial(ppo_loss, self.explorer, own.experience, own.advantages, recipe) for own in batches]
         for _ in range(recipe.ppo_epochs if recipe.exploration == "learned" else 0):
             reports.append(self._ppo.compute(losses))
@@ -69,7 +68,7 @@ class Tuner(nn.Module):
             self._descend(self.optimisers[1], recipe.grpo_learning_rate, index)
         seconds = time.perf_counter() - began
         return {
-            **mean_figures(reports),
+            **mean_metrics(reports),
             "speed/steps_per_second": recipe.environments * recipe.steps / seconds,
             "speed/engine_share": sum(rollout.engine_seconds for rollout in rollouts) / seconds,
         }

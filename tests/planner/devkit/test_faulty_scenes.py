@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import shapely
 
-from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, load_checkpoint, save_checkpoint
+from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint, load_checkpoint, save_checkpoint
 from simulator_accel import Dataset
 from tests.planner.devkit.steps import first_plan, inputs, poses
 

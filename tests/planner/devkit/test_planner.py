@@ -15,10 +15,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.cli import main
 from nuplan_mdiff_planner.devkit.numerics import check_numpy
 from nuplan_mdiff_planner.evaluation import closed_loop
-from nuplan_mdiff_planner.model.checkpoint import bundled_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Dataset, Scenarios, Simulation

@@ -1,0 +1,1 @@
+"""Reports, traces and pictures of drives."""

@@ -1,0 +1,1 @@
+"""The bundled backbone, which sees and plans against the reference line."""

@@ -1,0 +1,34 @@
+"""Options that several commands share. Importing this is quick, so that `--help` is."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return int(text)
+
+
+def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data_root", metavar="DATA_ROOT", type=Path, help="holds maps/ and nuplan-v1.1/")
+    parser.add_argument("--split", help="such as mini or trainval (default: the one present)")
+    parser.add_argument(
+        "--filter", type=Path, metavar="FILE", help="a devkit scenario_filter file (default: tagged scenarios)"
+    )
+
+
+def add_planner_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--traffic", choices=("replay", "reactive"), default="replay", help="(default: replay)")
+    parser.add_argument("--strategy", help="base (default), aggressive, conservative, comfortable, or your own")
+    parser.add_argument("--intensity", type=float, help="from 0 (base) to 1 (default)")
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="(default: the bundled weights)")
+    parser.add_argument(
+        "--no-safety-check", dest="safety_check", action="store_false", help="drive one unchecked sample"
+    )
+    parser.add_argument("--sampler", choices=("dpm_solver", "ddim"), help="(default: dpm_solver)")
+    parser.add_argument("--sampling-steps", type=int, metavar="N", help="network calls (default: the backbone's own)")
+    parser.add_argument("--device", help="cpu (default) or cuda")
+    parser.add_argument("--seed", type=int, help="(default: 0)")

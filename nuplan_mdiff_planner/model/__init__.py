@@ -1,1 +1,0 @@
-"""Networks, diffusion schedule, samplers and checkpoints."""

@@ -1,0 +1,1 @@
+"""Imitation of the search teacher or of the logged driver."""

@@ -1,0 +1,1 @@
+"""M-Diffusion Planner's GRPO, which tunes one output head for a driving style."""

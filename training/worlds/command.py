@@ -1,0 +1,25 @@
+"""`mdiff-train generate`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from nuplan_mdiff_planner.commands.options import positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", metavar="DATA_ROOT", type=Path)
+    parser.add_argument("--scenarios", type=positive, default=100, metavar="N", help="(default: 100)")
+    parser.add_argument("--seed", type=int, default=0, help="sets with different seeds share no map (default: 0)")
+    parser.add_argument("--signalised", action="store_true", help="only scenarios that meet a traffic light")
+    parser.add_argument("--workers", type=positive, metavar="N", help="(default: one for each core)")
+
+
+def run(args: argparse.Namespace) -> None:
+    import torch
+
+    from .generate import generate
+
+    workers = args.workers or torch.get_num_threads()
+    generate(args.out, args.scenarios, args.seed, workers=workers, signalised=args.signalised)
