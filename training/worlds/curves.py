@@ -37,6 +37,16 @@ def points_at(curve: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(distances, along, curve[:, axis]) for axis in range(2)], axis=-1)
 
 
+def pose_at(curve: np.ndarray, distances: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """Points and headings at arc lengths."""
+    return points_at(curve, np.asarray(distances)), np.interp(distances, stations(curve), headings(curve))
+
+
+def locate(curve: np.ndarray, point: np.ndarray) -> float:
+    """The arc length at which a curve is nearest to a point."""
+    return float(shapely.LineString(curve).project(shapely.Point(point)))
+
+
 def resample(curve: np.ndarray, spacing: float, start: float = 0.0, end: float = np.inf) -> np.ndarray:
     """Evenly spaced points, at least three, between two arc lengths."""
     end = min(end, stations(curve)[-1])

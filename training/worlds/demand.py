@@ -111,6 +111,9 @@ def _driver(rng: np.random.Generator, trip: Trip) -> dict[str, object]:
         "tau": rng.uniform(0.9, 1.8),
         "minGap": rng.uniform(1.2, 3.2),
         "jmStoplineGap": rng.uniform(0.8, 2.5),
+        "jmStoplineGapMinor": rng.uniform(1.0, 2.0),
+        "jmStopSignWait": rng.uniform(1.4, 2.4),
+        "jmAllwayStopWait": rng.uniform(1.4, 2.4),
         "lcAssertive": rng.choice([1.0, rng.uniform(1.5, 3.5)]),  # above 1, the driver cuts in
         "lcSpeedGain": 0.0 if trip.category == "bicycle" else rng.uniform(0.2, 2.0),
         "lcKeepRight": 0.0,

@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from . import curves
-from .traffic import STEP
+from .boxes import EGO_SIZE
+from .lights import AMBER, GREEN, RED
+from .network import StopLine
+from .timing import HISTORY_STEPS, SCENARIO_STEPS, STANDSTILL, STEP
 from .world import World
-
-HISTORY_STEPS = round(2.4 / STEP)
-SCENARIO_STEPS = round(15.0 / STEP)
-STANDSTILL = 0.3  # m/s
-
-# How often each event is wanted. A world that lacks one gives its share to the others.
-EVENT_SHARES = {
-    "turn": 0.41,
-    "lane_change": 0.11,
-    "passing": 0.16,
-    "start": 0.08,
-    "stop": 0.07,
-    "junction": 0.09,
-    "cruise": 0.07,
-    "wait": 0.01,
-}
 
 
 @dataclass(frozen=True)
@@ -40,8 +28,8 @@ class Drive:
         return slice(self.start - HISTORY_STEPS, self.start + SCENARIO_STEPS + 2)
 
 
-def find_drives(rng: np.random.Generator, world: World, signalised: bool) -> dict[str, list[Drive]]:
-    """Possible drives by event, in random order."""
+def find_drives(rng: np.random.Generator, world: World, wanted: Collection[str]) -> dict[str, list[Drive]]:
+    """Possible drives for each wanted event, in random order."""
     traffic = world.traffic
     speeds = traffic.boxes.speed
     drives = defaultdict(list)
@@ -55,10 +43,39 @@ def find_drives(rng: np.random.Generator, world: World, signalised: bool) -> dic
         first = present[0] + HISTORY_STEPS + rng.integers(10)
         for start in range(first, present[-1] - SCENARIO_STEPS - 2, 10):
             steps = slice(start, start + SCENARIO_STEPS)
-            event, scenario_type = _classify(world, vehicle, steps, speeds[steps, vehicle])
-            if not signalised or traffic.road[start, vehicle] != traffic.road[steps.stop, vehicle]:
-                drives[event].append(Drive(vehicle, start, scenario_type))
+            speed = speeds[steps, vehicle]
+            for event, scenario_type in (
+                _classify(world, vehicle, steps, speed),
+                *_approach(world, vehicle, steps, speed),
+            ):
+                if event in wanted:
+                    drives[event].append(Drive(vehicle, start, scenario_type))
     return {event: [found[i] for i in rng.permutation(len(found))] for event, found in drives.items()}
+
+
+def _approach(world: World, vehicle: int, steps: slice, speed: np.ndarray) -> Iterator[tuple[str, str]]:
+    """The events, with their scenario types, at the light or sign that ends the first road."""
+    traffic, network = world.traffic, world.network
+    road, roads = traffic.road[steps, vehicle], traffic.trips[vehicle].roads
+    control = network.control(road[0])
+    if control is None or road[0] not in roads[:-1]:
+        return
+    to_line = traffic.to_end[steps, vehicle] - EGO_SIZE[0] / 2
+    before = np.logical_and.accumulate((road == road[0]) & (to_line > 0))
+    if control == StopLine.STOP_SIGN and to_line[0] > 8.0 and speed[0] > 2.0 and not before[-round(3.0 / STEP)]:
+        yield "stop_sign", "on_stopline_stop_sign"
+    onward = roads[roads.index(road[0]) + 1]
+    signal = next(link.signal for link in network.links_from[road[0]] if link.to_road == onward)
+    if signal is None or not before[0]:
+        return
+    colours = signal.colours(traffic.start_time + STEP * np.arange(steps.start, steps.stop))
+    nearing = before & (speed > 3.0) & (to_line < 5.0 * speed)
+    if (nearing[1:] & (colours[:-1] == GREEN) & (colours[1:] == AMBER)).any():
+        yield "amber", "on_stopline_traffic_light" if before[-1] else "traversing_traffic_light_intersection"
+    elif (nearing & (colours == RED))[round(1.0 / STEP) :].any():
+        yield "red", "on_stopline_traffic_light"
+    elif road[0] != road[-1]:
+        yield "green", "traversing_traffic_light_intersection"
 
 
 def _classify(world: World, vehicle: int, steps: slice, speed: np.ndarray) -> tuple[str, str]:
@@ -66,7 +83,7 @@ def _classify(world: World, vehicle: int, steps: slice, speed: np.ndarray) -> tu
     traffic, network = world.traffic, world.network
     road, lane = traffic.road[steps, vehicle], traffic.lane[steps, vehicle]
     heading = traffic.boxes.heading[steps, vehicle]
-    at_signal = any(link.green is not None for link in network.links if link.from_road == road[0])
+    at_signal = network.control(road[0]) == StopLine.TRAFFIC_LIGHT
     if speed.mean() < 2 * STANDSTILL:
         return "wait", "stationary_in_traffic"
     crosses = road[0] != road[-1] and not network.layout.highway

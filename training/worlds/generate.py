@@ -14,6 +14,7 @@ from .log_file import write_log
 from .map_file import write_index, write_map
 from .scenario import draw_scenarios
 from .sites import CITY_SITES
+from .situations import MIX, SITUATIONS
 from .world import build_world
 
 _MAX_BATCH = 25  # scenarios from one world
@@ -30,27 +31,34 @@ class _Batch:
     seed: int
     index: int
     size: int
-    signalised: bool
+    situation: str
 
     @property
     def name(self) -> str:
-        return f"{'signals' if self.signalised else 'world'}-{self.seed}-{self.index:04d}"
+        return f"{'world' if self.situation == MIX else self.situation}-{self.seed}-{self.index:04d}"
 
     def log_path(self, number: int) -> Path:
         return self.out / "nuplan-v1.1" / "splits" / "mini" / f"{self.name}_{number:02d}.db"
 
 
-def generate(out: Path, scenarios: int, seed: int, *, workers: int = 1, signalised: bool = False) -> None:
+def generate(
+    out: Path, scenarios: int, seed: int, *, workers: int = 1, signalised: bool = False, situation: str = MIX
+) -> None:
     """Writes `scenarios` logs and their maps under `out`, skipping those that an earlier run finished.
 
-    The result depends on the seed and not on the number of workers. With `signalised`, every ego drives through a
-    signalised junction and every map has speed limits.
+    The result depends on the seed and not on the number of workers. `signalised` is short for the situation
+    "signals".
     """
     if scenarios < 1 or workers < 1 or seed < 0:
         raise ValueError(f"Expected scenarios >= 1, workers >= 1 and seed >= 0, got {scenarios}, {workers} and {seed}")
+    if signalised and situation not in (MIX, "signals"):
+        raise ValueError(f"Signalised scenarios are a situation of their own: ask for them or for {situation}")
+    situation = "signals" if signalised else situation
+    if situation not in SITUATIONS:
+        raise ValueError(f"There is no situation {situation!r}: choose from {', '.join(SITUATIONS)}")
     size = min(max(scenarios // _MIN_WORLDS, 1), _MAX_BATCH)
     batches = [
-        _Batch(out, seed, index, min(size, scenarios - first), signalised)
+        _Batch(out, seed, index, min(size, scenarios - first), situation)
         for index, first in enumerate(range(0, scenarios, size))
     ]
     with tqdm(total=scenarios, unit="scenario", desc="Generating") as progress:
@@ -62,16 +70,16 @@ def generate(out: Path, scenarios: int, seed: int, *, workers: int = 1, signalis
 def _write_batch(batch: _Batch) -> int:
     if all(batch.log_path(number).exists() for number in range(batch.size)):
         return batch.size
-    highway = not batch.signalised and batch.index % _HIGHWAY_PERIOD == _HIGHWAY_PERIOD // 2
-    written = 0
+    highway = batch.situation == MIX and batch.index % _HIGHWAY_PERIOD == _HIGHWAY_PERIOD // 2
+    situation, written = SITUATIONS[batch.situation], 0
     for attempt in range(_MAX_ATTEMPTS):
-        rng = np.random.default_rng([batch.seed, batch.index, attempt, batch.signalised])
-        world = build_world(rng, highway=highway, signalised=batch.signalised)
+        rng = np.random.default_rng([batch.seed, batch.index, attempt, *batch.situation.encode()])
+        world = build_world(rng, situation, highway=highway)
         if world is None:
             continue
         map_name = f"{batch.name}-{attempt}"
         site = list(CITY_SITES.values())[rng.integers(len(CITY_SITES))]
-        scenarios = list(itertools.islice(draw_scenarios(rng, world, batch.signalised), batch.size - written))
+        scenarios = list(itertools.islice(draw_scenarios(rng, world, situation.event_shares), batch.size - written))
         if scenarios:
             write_map(batch.out / "maps", map_name, world.road_map, site, world.has_speed_limits)
         for scenario in scenarios:

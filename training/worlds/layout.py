@@ -73,6 +73,14 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Controls:
+    """The share of junctions with signals, which rises with the lanes, and the share of the rest with stop signs."""
+
+    signals: float = 0.5
+    stop_signs: float = 0.6
+
+
+@dataclass(frozen=True)
 class _Street:
     """What a street keeps from one junction to the next."""
 
@@ -83,13 +91,13 @@ class _Street:
     max_curvature: float
 
 
-def town(rng: np.random.Generator, signal_share: float) -> Layout:
+def town(rng: np.random.Generator, controls: Controls) -> Layout:
     """A main street through one to three junctions, with side streets that may lead to one more."""
     layout = Layout(highway=False)
     main = _draw_street(rng, int(rng.choice([1, 2, 3, 4], p=[0.36, 0.34, 0.2, 0.1])), priority=3)
     heading = rng.uniform(-np.pi, np.pi)
-    root = _grow_junction(rng, layout, np.zeros(2), heading, main, signal_share, int(rng.integers(0, 3)))
-    _grow_street(rng, layout, root, heading + np.pi, _reversed(main), signal_share, junctions_left=0)
+    root = _grow_junction(rng, layout, np.zeros(2), heading, main, controls, int(rng.integers(0, 3)))
+    _grow_street(rng, layout, root, heading + np.pi, _reversed(main), controls, junctions_left=0)
     return layout
 
 
@@ -120,15 +128,17 @@ def _grow_junction(
     position: np.ndarray,
     heading: float,
     street: _Street,
-    signal_share: float,
+    controls: Controls,
     junctions_left: int,
 ) -> int:
     """Adds a junction that `street` reaches along `heading`, and every street that leaves it."""
     lanes = street.section.lanes
-    if rng.random() < signal_share + 0.12 * (lanes - 2):
+    if rng.random() < controls.signals + 0.12 * (lanes - 2):
         control = SIGNAL
+    elif rng.random() < controls.stop_signs:
+        control = ALL_WAY_STOP if lanes < 3 and rng.random() < 0.45 else "priority_stop"
     else:
-        control = ALL_WAY_STOP if lanes < 3 and rng.random() < 0.3 else str(rng.choice(["priority", "priority_stop"]))
+        control = "priority"
     radius = rng.uniform(3.0, 7.0) if rng.random() < 0.6 else rng.uniform(7.0, 15.0)
     node = layout.add_node(Node(position, control, radius))
 
@@ -144,7 +154,7 @@ def _grow_junction(
         arms.pop(int(rng.integers(0 if side.inbound and side.outbound and lanes < 3 else 1, 3)))
     onward = 0 if rng.random() < 0.7 else int(rng.integers(len(arms)))
     for index, (turn, arm) in enumerate(arms):
-        _grow_street(rng, layout, node, heading + turn, arm, signal_share, junctions_left * (index == onward))
+        _grow_street(rng, layout, node, heading + turn, arm, controls, junctions_left * (index == onward))
     return node
 
 
@@ -154,7 +164,7 @@ def _grow_street(
     origin: int,
     heading: float,
     street: _Street,
-    signal_share: float,
+    controls: Controls,
     junctions_left: int,
 ) -> None:
     section = street.section
@@ -162,7 +172,7 @@ def _grow_street(
     axis = curves.winding(rng, layout.nodes[origin].position, heading, length, street.max_curvature)
     if junctions_left:
         final_heading = curves.headings(axis)[-1]
-        far = _grow_junction(rng, layout, axis[-1], final_heading, street, signal_share, junctions_left - 1)
+        far = _grow_junction(rng, layout, axis[-1], final_heading, street, controls, junctions_left - 1)
     else:
         far = layout.add_node(Node(axis[-1]))
     inset = street.median / 2 if street.inbound and street.outbound else -section.width / 2

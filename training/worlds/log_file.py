@@ -15,8 +15,10 @@ from simulator_accel.files.atomic import atomic_path
 
 from . import curves
 from .boxes import EGO_AXLE_TO_CENTRE, Boxes
-from .scenario import END_FRAME, FRAME_PERIOD, START_FRAME, Scenario
+from .lights import STATUS_NAMES, UNREPORTED
+from .scenario import Scenario
 from .sites import Site
+from .timing import END_FRAME, FRAME_PERIOD, START_FRAME
 
 _TAG_FRAME = START_FRAME + round(3.0 / FRAME_PERIOD)
 _FIRST_TIMESTAMP = 1_620_000_000_000_000  # microseconds
@@ -100,11 +102,13 @@ def write_log(path: Path, scenario: Scenario, map_name: str, site: Site) -> None
         _add_boxes(tables, scenario.others, frames, site)
         tables.add("scenario_tag", lidar_pc_token=frames[_TAG_FRAME], type=scenario.scenario_type)
         if scenario.signals:
+            colours = np.stack(list(scenario.signals.values()), axis=1)
+            frame, light = np.nonzero(colours != UNREPORTED)
             tables.add(
                 "traffic_light_status",
-                lidar_pc_token=np.repeat(frames, len(scenario.signals)),
-                lane_connector_id=np.tile(list(scenario.signals), len(frames)),
-                status=np.where(np.stack(list(scenario.signals.values()), axis=1).ravel(), "green", "red"),
+                lidar_pc_token=frames[frame],
+                lane_connector_id=np.array(list(scenario.signals))[light],
+                status=STATUS_NAMES[colours[frame, light]],
             )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,9 +14,20 @@ from scipy.interpolate import CubicSpline
 
 from . import curves, sumo_tools
 from .layout import SHAPE_SPACING, Layout, Section
+from .lights import AMBER, GREEN, RED, Signal
 from .sumo_tools import element, write_xml
 
 POINT_SPACING = 0.9
+_COLOURS = {"G": GREEN, "g": GREEN, "y": AMBER, "Y": AMBER}  # SUMO's other letters count as red
+
+
+class StopLine(IntEnum):
+    """nuPlan's stop polygon types."""
+
+    PED_CROSSING = 0
+    STOP_SIGN = 1
+    TRAFFIC_LIGHT = 2
+    YIELD = 4
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,8 @@ class Link:
     from_lane: int
     to_road: int
     to_lane: int
-    green: np.ndarray | None  # for each second of the signal's cycle; None without a signal
+    signal: Signal | None
+    right_of_way: str  # SUMO's letter: M major, m minor, = equal, s stop sign, w all-way stop
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,20 @@ class Network:
     roads: list[Road]
     links: list[Link]
     junction_outlines: dict[int, np.ndarray]
+
+    @cached_property
+    def links_from(self) -> list[list[Link]]:
+        return [[link for link in self.links if link.from_road == road] for road in range(len(self.roads))]
+
+    def control(self, road: int) -> StopLine | None:
+        """What governs the end of a road; None where its traffic has the right of way."""
+        links = self.links_from[road]
+        letters = {link.right_of_way for link in links}
+        if any(link.signal for link in links):
+            return StopLine.TRAFFIC_LIGHT
+        if letters & set("sw"):
+            return StopLine.STOP_SIGN
+        return StopLine.YIELD if letters and letters <= set("m=") else None
 
 
 def mirrored(points: np.ndarray, kerb_side: int) -> np.ndarray:
@@ -94,6 +121,7 @@ def build_network(rng: np.random.Generator, layout: Layout, kerb_side: int, fold
             "junctions.limit-turn-speed": rng.uniform(2.0, 3.4),
             "tls.green.time": rng.integers(10, 26),
             "tls.left-green.time": rng.integers(5, 10),
+            "tls.yellow.time": rng.integers(3, 6),
             "tls.allred.time": rng.integers(2, 4),
             "tls.layout": "incoming" if rng.random() < 0.15 else "opposites",
         },
@@ -160,12 +188,10 @@ def _read_links(root: ElementTree.Element) -> list[Link]:
     for connection in (item.attrib for item in root.iter("connection")):
         if connection["from"].startswith(":"):  # the second half of a link that waits inside its junction
             continue
-        green = None
+        signal = None
         if "tl" in connection:
-            # nuPlan has no yellow, so it counts as red.
-            green = np.array(
-                [state[int(connection["linkIndex"])] in "Gg" for state in states_by_second[connection["tl"]]]
-            )
+            letters = (state[int(connection["linkIndex"])] for state in states_by_second[connection["tl"]])
+            signal = Signal(np.array([_COLOURS.get(letter, RED) for letter in letters]))
         from_road, from_lane, to_road, to_lane = (int(connection[key]) for key in ("from", "fromLane", "to", "toLane"))
-        links.append(Link(from_road, from_lane, to_road, to_lane, green))
+        links.append(Link(from_road, from_lane, to_road, to_lane, signal, connection["state"]))
     return links

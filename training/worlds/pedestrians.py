@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+import shapely
 
 from . import curves
 from .boxes import EGO_SIZE, Boxes
-from .events import HISTORY_STEPS, STANDSTILL
-from .traffic import STEP
+from .timing import HISTORY_STEPS, STANDSTILL, STEP
 from .world import World
 
 _NEAR = 45.0
@@ -57,12 +57,20 @@ def _on_pavements(rng: np.random.Generator, world: World, ego: Boxes, times: np.
 def _on_crosswalks(rng: np.random.Generator, world: World, ego: Boxes, times: np.ndarray) -> list[Boxes]:
     people = []
     for line in world.road_map.crosswalks:
-        if np.linalg.norm(ego.position[:, 0] - line.mean(axis=0), axis=1).min() > _NEAR:
+        front = ego.position[:, 0] + curves.direction(ego.heading[:, 0]) * EGO_SIZE[0] / 2
+        apart = shapely.distance(shapely.LineString(line), shapely.points(front))
+        if apart.min() > _NEAR:
             continue
-        for _ in range(rng.poisson(0.6 + 50 * world.crowding)):
+        arrival = times[apart.argmin()]
+        in_the_way = apart.min() < 5.0 and arrival > HISTORY_STEPS * STEP + 4.0
+        for number in range(rng.poisson(0.8 + 50 * world.crowding) + in_the_way):
             path = curves.offset(line[:: rng.choice([-1, 1])], rng.uniform(-1.0, 1.0))
             path += np.array([[-1.5], [2.5]]) * curves.direction(curves.headings(path))
-            people.append(_person(rng, path, (times - rng.uniform(-6, 14)) * _walking_speed(rng)))
+            speed, sets_off = _walking_speed(rng), rng.uniform(-6, 14)
+            if in_the_way and number == 0:  # someone who clears the ego's path shortly before it comes
+                to_path = shapely.LineString(path).project(shapely.Point(front[apart.argmin()]))
+                sets_off = arrival - rng.uniform(0.5, 2.5) - (to_path + 2.0) / speed
+            people.append(_person(rng, path, (times - sets_off) * speed))
     return people
 
 

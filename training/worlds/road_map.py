@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import shapely
 
 from . import curves
-from .layout import ALL_WAY_STOP, SIGNAL
-from .network import POINT_SPACING, Link, Network, Road
+from .lights import Signal
+from .network import POINT_SPACING, Link, Network, Road, StopLine
 
-STOP_SIGN_LINE, TRAFFIC_LIGHT_LINE = 1, 2  # nuPlan's stop polygon types
 WALKWAY_WIDTH = 3.0
 _SEAM = 0.1  # neighbouring areas overlap by this much, so that no sliver between them is off the road
 
@@ -36,12 +36,8 @@ class Connector:
     lane: Lane
     from_lane: int
     to_lane: int
-    green: np.ndarray | None = None
-    stop_line: int | None = None
-
-    def is_green(self, times: np.ndarray) -> np.ndarray:
-        assert self.green is not None
-        return self.green[times.astype(int) % len(self.green)]
+    signal: Signal | None = None
+    stop_line: int | None = None  # of the signal
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class RoadMap:
     roadblocks: list[Roadblock] = field(default_factory=list)
     roadblock_connectors: list[RoadblockConnector] = field(default_factory=list)
     intersections: dict[int, shapely.Polygon] = field(default_factory=dict)
-    stop_lines: dict[int, tuple[shapely.Polygon, int]] = field(default_factory=dict)
+    stop_lines: dict[int, tuple[shapely.Polygon, StopLine]] = field(default_factory=dict)
     road_segments: list[shapely.Polygon] = field(default_factory=list)
     shoulders: list[shapely.Polygon] = field(default_factory=list)
     walkways: list[shapely.Polygon] = field(default_factory=list)
@@ -90,8 +86,15 @@ class RoadMap:
     def drivable_area(self) -> shapely.Geometry:
         return shapely.union_all([*self.road_segments, *self.shoulders, *self.intersections.values()])
 
+    @cached_property
+    def lane_index(self) -> tuple[list[Lane], shapely.STRtree]:
+        """The finished map's lanes and connectors, with a search tree of their polygons."""
+        lanes = [lane for block in self.roadblocks for lane in block.lanes]
+        lanes += [each.lane for group in self.roadblock_connectors for each in group.connectors]
+        return lanes, shapely.STRtree([lane.polygon for lane in lanes])
+
     def signals(self) -> list[Connector]:
-        return [each for group in self.roadblock_connectors for each in group.connectors if each.green is not None]
+        return [each for group in self.roadblock_connectors for each in group.connectors if each.signal]
 
     def route(self, roads: list[int]) -> list[Roadblock | RoadblockConnector]:
         route = list(self.along_road[roads[0]])
@@ -170,20 +173,21 @@ def _add_road(road_map: RoadMap, road: Road, cuts: list[int], with_walkway: bool
 
 def _add_junction(rng: np.random.Generator, road_map: RoadMap, network: Network, node: int, links: list[Link]) -> None:
     intersection = road_map.new_id()
-    control = network.layout.nodes[node].control
-    stop_lines = {}
-    if control in (SIGNAL, ALL_WAY_STOP):
-        for index in sorted({link.from_road for link in links}):
-            road = network.roads[index]
-            area = curves.between(road.kerb_line(0.0)[-2:], road.kerb_line(-road.section.width)[-2:])
-            stop_lines[index] = road_map.new_id()
-            road_map.stop_lines[stop_lines[index]] = area, TRAFFIC_LIGHT_LINE if control == SIGNAL else STOP_SIGN_LINE
-
+    controls = {road: network.control(road) for road in sorted({link.from_road for link in links})}
+    has_crosswalks = False
     areas = [shapely.MultiPoint(network.junction_outlines[node]).buffer(0.01).convex_hull]
     if network.layout.nodes[node].outline is None:
         areas = [shapely.Polygon(network.junction_outlines[node]).buffer(0)]
-        if rng.random() < (0.85 if control == SIGNAL else 0.45):
-            road_map.crosswalks += _crosswalks(network, node)
+        has_crosswalks = rng.random() < (0.85 if StopLine.TRAFFIC_LIGHT in controls.values() else 0.5)
+    if has_crosswalks:
+        road_map.crosswalks += _crosswalks(network, node)
+    stop_lines = {}
+    for index, control in controls.items():
+        if control is not None or has_crosswalks:
+            road = network.roads[index]
+            area = curves.between(road.kerb_line(0.0)[-2:], road.kerb_line(-road.section.width)[-2:])
+            stop_lines[index] = road_map.new_id()
+            road_map.stop_lines[stop_lines[index]] = area, StopLine.PED_CROSSING if control is None else control
     corner_room = rng.uniform(0.15, 0.9)
 
     def roads_of(link: Link) -> tuple[int, int]:
@@ -201,8 +205,8 @@ def _add_junction(rng: np.random.Generator, road_map: RoadMap, network: Network,
             half = np.linspace(first_width, last_width, len(centre)) / 2
             left, right = curves.offset(centre, half), curves.offset(centre, -half)
             lane = Lane(road_map.new_id(), centre, left, right, max(start.speed, end.speed))
-            stop_line = None if link.green is None else stop_lines[source]
-            connectors.append(Connector(lane, start.id, end.id, link.green, stop_line))
+            stop_line = stop_lines[source] if link.signal else None
+            connectors.append(Connector(lane, start.id, end.id, link.signal, stop_line))
         group = RoadblockConnector(road_map.new_id(), before.id, after.id, intersection, connectors)
         road_map.roadblock_connectors.append(group)
         road_map.between_roads[source, target] = group

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -9,19 +10,16 @@ import numpy as np
 import shapely
 from scipy.interpolate import CubicSpline
 
-from . import curves
+from . import curves, fairness
 from .boxes import EGO_SIZE, Boxes
-from .events import EVENT_SHARES, HISTORY_STEPS, SCENARIO_STEPS, Drive, find_drives
+from .events import Drive, find_drives
+from .lights import RED, with_gaps, without_amber
 from .pedestrians import draw_pedestrians
 from .perception import RANGE, perceive
 from .road_map import Connector, Roadblock, RoadblockConnector
-from .traffic import STEP
+from .timing import FRAME_PERIOD, FRAMES_PER_STEP, HISTORY_STEPS, SCENARIO_STEPS, START_FRAME, STEP
 from .world import World
 
-FRAME_PERIOD = 0.05
-_FRAMES_PER_STEP = round(STEP / FRAME_PERIOD)
-START_FRAME = HISTORY_STEPS * _FRAMES_PER_STEP
-END_FRAME = START_FRAME + SCENARIO_STEPS * _FRAMES_PER_STEP
 _SIGNAL_RANGE = 70.0
 _TRIES_PER_EVENT = 12
 
@@ -33,21 +31,21 @@ class Scenario:
     others: Boxes
     route: list[int]
     goal: tuple[float, float, float]  # x, y, heading
-    signals: dict[int, np.ndarray]  # for each nearby connector, whether it is green in each frame
+    signals: dict[int, np.ndarray]  # for each nearby connector, its reported colour in each frame
 
 
-def draw_scenarios(rng: np.random.Generator, world: World, signalised: bool) -> Iterator[Scenario]:
+def draw_scenarios(rng: np.random.Generator, world: World, event_shares: dict[str, float]) -> Iterator[Scenario]:
     """Yields scenarios until the world has no more. No two share a stretch of one vehicle's drive."""
-    drives = find_drives(rng, world, signalised)
+    drives = find_drives(rng, world, event_shares)
     used: list[Drive] = []
     while drives:
-        shares = np.array([EVENT_SHARES[event] for event in drives])
+        shares = np.array([event_shares[event] for event in drives])
         event = str(rng.choice(list(drives), p=shares / shares.sum()))
         for _ in range(min(_TRIES_PER_EVENT, len(drives[event]))):
             drive = drives[event].pop()
             if any(drive.vehicle == old.vehicle and abs(drive.start - old.start) < SCENARIO_STEPS for old in used):
                 continue
-            scenario = _build(rng, world, drive, signalised)
+            scenario = _build(rng, world, drive)
             if scenario is not None:
                 used.append(drive)
                 yield scenario
@@ -58,17 +56,24 @@ def draw_scenarios(rng: np.random.Generator, world: World, signalised: bool) -> 
             return
 
 
-def _build(rng: np.random.Generator, world: World, drive: Drive, signalised: bool) -> Scenario | None:
+def _build(rng: np.random.Generator, world: World, drive: Drive) -> Scenario | None:
     traffic = world.traffic
     vehicles = traffic.boxes.during(drive.steps)
     ego = replace(vehicles.only([drive.vehicle]), size=np.array([EGO_SIZE]))
-    if not _moves_plausibly(ego) or not shapely.contains_xy(world.drivable_area, ego.corners().reshape(-1, 2)).all():
+    if (
+        not fairness.moves_plausibly(ego)
+        or not shapely.contains_xy(world.drivable_area, ego.corners().reshape(-1, 2)).all()
+    ):
         return None
     times = traffic.start_time + STEP * np.arange(drive.steps.start, drive.steps.stop)
     route = _route(world, drive, ego)
     on_route = [each for part in route if isinstance(part, RoadblockConnector) for each in part.connectors]
-    entered = _signals_entered(ego, on_route, times)
-    if not route or not all(entered) or (signalised and not entered):
+    has_amber = rng.random() < 0.8
+    if (
+        not route
+        or not fairness.obeys_lights(ego, on_route, times, has_amber)
+        or not fairness.obeys_stop_signs(ego, world.network, traffic.trips[drive.vehicle].roads)
+    ):
         return None
 
     fixed = world.obstacles
@@ -76,7 +81,7 @@ def _build(rng: np.random.Generator, world: World, drive: Drive, signalised: boo
     others = Boxes.joined([vehicles, Boxes.standing(fixed.category, fixed.size, poses, len(times))])
     closest = others.distance_to(ego).min(axis=0)
     closest[drive.vehicle] = np.inf
-    if not _is_safe(ego, others.only(closest < 40.0)):
+    if not fairness.is_safe(world.road_map, ego, others.only(closest < 40.0)):
         return None
     people = draw_pedestrians(rng, world, ego, others.only(closest < 50.0))
     others = _at_frame_rate(Boxes.joined([others.only(closest < RANGE), *people]))
@@ -86,43 +91,9 @@ def _build(rng: np.random.Generator, world: World, drive: Drive, signalised: boo
     assert isinstance(last, Roadblock)
     final_lane = last.lanes[0].centre
     frame_times = times[0] + FRAME_PERIOD * np.arange(len(ego.position))
-    signals = {
-        signal.lane.id: signal.is_green(frame_times)
-        for signal in world.road_map.signals()
-        if np.linalg.norm(ego.position[::10, 0] - signal.lane.centre[0], axis=1).min() < _SIGNAL_RANGE
-    }
+    signals = _report_lights(rng, world, ego, on_route, frame_times, has_amber)
     goal = (*final_lane[-1], curves.headings(final_lane)[-1])
     return Scenario(drive.scenario_type, ego, perceive(rng, ego, others), [part.id for part in route], goal, signals)
-
-
-def _moves_plausibly(ego: Boxes) -> bool:
-    """Whether a car could steer the whole drive, and starts it within nuPlan's comfort bounds."""
-    speed = ego.speed[:, 0]
-    acceleration = np.gradient(speed, STEP)
-    yaw_rate = np.gradient(ego.heading[:, 0], STEP)
-    start = slice(HISTORY_STEPS - 3, HISTORY_STEPS + 6)
-    return bool(
-        (np.abs(yaw_rate) < np.minimum(0.27 * speed + 0.02, 0.95)).all()
-        and np.abs(yaw_rate * speed).max() < 4.8
-        and -5.0 < acceleration.min() <= acceleration.max() < 3.0
-        and -2.5 < acceleration[start].min() <= acceleration[start].max() < 2.0
-        and np.abs(np.gradient(acceleration, STEP)[start]).max() < 2.5
-        and np.abs(yaw_rate * speed)[start].max() < 3.0
-    )
-
-
-def _is_safe(ego: Boxes, others: Boxes) -> bool:
-    """Whether the ego touches nothing, and is on no collision course when the scenario starts."""
-    if others.touches(ego, margin=0.15).any():
-        return False
-
-    def coasting(boxes: Boxes) -> Boxes:
-        now = boxes.during(slice(HISTORY_STEPS, HISTORY_STEPS + 1))
-        lead_times = np.arange(0.2, 1.5, 0.2)[:, None, None]
-        moved = now.position + lead_times * now.speed[..., None] * curves.direction(now.heading)
-        return replace(now, position=moved, present=np.repeat(now.present, len(lead_times), axis=0))
-
-    return not coasting(others).touches(coasting(ego), margin=0.0).any()
 
 
 def _route(world: World, drive: Drive, ego: Boxes) -> list[Roadblock | RoadblockConnector]:
@@ -142,23 +113,34 @@ def _route(world: World, drive: Drive, ego: Boxes) -> list[Roadblock | Roadblock
     return route[2 * first : 2 * last + 1]
 
 
-def _signals_entered(ego: Boxes, connectors: list[Connector], times: np.ndarray) -> list[bool]:
-    """For each signalised connector that the ego's front enters, whether it was green then or just before."""
-    front = ego.position[:, 0] + curves.direction(ego.heading[:, 0]) * EGO_SIZE[0] / 2
-    entered = []
-    for connector in connectors:
-        if connector.green is None:
-            continue
-        line = connector.lane.centre
-        past = (front - line[0]) @ (line[1] - line[0]) > 0
-        crossing = past[1:] & ~past[:-1] & (np.linalg.norm(front[1:] - line[0], axis=1) < 6.0)
-        entered += [bool(connector.is_green(np.array([time - 1.0, time])).any()) for time in times[1:][crossing]]
-    return entered
+def _report_lights(
+    rng: np.random.Generator, world: World, ego: Boxes, on_route: list[Connector], times: np.ndarray, has_amber: bool
+) -> dict[int, np.ndarray]:
+    approaches = defaultdict(list)
+    for connector in world.road_map.signals():
+        if np.linalg.norm(ego.position[::10, 0] - connector.lane.centre[0], axis=1).min() < _SIGNAL_RANGE:
+            approaches[connector.stop_line].append(connector)
+    has_gaps = rng.random() < 0.7
+    reported: dict[int, np.ndarray] = {}
+    for stop_line, connectors in approaches.items():
+        colours = np.stack([each.signal.colours(times) for each in connectors if each.signal], axis=1)
+        colours = colours if has_amber else without_amber(colours)
+        # A gap matters most while the ego closes on its red light.
+        closing = np.zeros(len(times), dtype=bool)
+        for own in on_route:
+            if own.signal and own.stop_line == stop_line:
+                to_line = fairness.to_line(ego, own.lane.centre)
+                closing |= (own.signal.colours(times) == RED) & (to_line > 0) & (to_line < 5.0 * ego.speed[:, 0])
+        closing[: START_FRAME + 10] = False
+        if has_gaps:
+            colours = with_gaps(rng, colours, FRAME_PERIOD, START_FRAME, closing)
+        reported.update(zip((each.lane.id for each in connectors), colours.T))
+    return reported
 
 
 def _at_frame_rate(boxes: Boxes) -> Boxes:
     steps = np.arange(len(boxes.position))
-    frames = np.arange(steps[-1] * _FRAMES_PER_STEP + 1) / _FRAMES_PER_STEP
+    frames = np.arange(steps[-1] * FRAMES_PER_STEP + 1) / FRAMES_PER_STEP
     # A spline is linear in its values, so one set of weights serves every box.
     weights = CubicSpline(steps, np.eye(len(steps)))(frames)
     motion = boxes.position, boxes.heading, boxes.velocity

@@ -14,8 +14,8 @@ from .boxes import EGO_AXLE_TO_CENTRE, EGO_SIZE, Boxes
 from .demand import Trip, draw_trips, route_elements
 from .kerbside import Kerbside
 from .network import Network, mirrored
+from .timing import STEP
 
-STEP = 0.2  # seconds
 _RECORDED = 110.0
 _SMOOTHING_STEPS = 1.7
 
@@ -27,6 +27,7 @@ class Traffic:
     boxes: Boxes  # one for each trip; headings are unwrapped
     road: np.ndarray  # (steps, trips) the road and lane nearest to each vehicle
     lane: np.ndarray
+    to_end: np.ndarray  # (steps, trips) metres from each centre to the end of that road
     swerve: np.ndarray  # (steps, trips) metres moved aside for something at the kerb
 
 
@@ -70,7 +71,7 @@ def simulate(rng: np.random.Generator, network: Network, kerbside: Kerbside, fol
     # SUMO gives the front bumper, and degrees clockwise from north.
     forward = mirrored(curves.direction(np.radians(90 - rows[:, 4])), network.kerb_side)
     centres = mirrored(rows[:, 2:4], network.kerb_side) - forward * lengths[column, None] / 2
-    road, lane, shift = _locate(network, kerbside, centres)
+    road, lane, to_end, shift = _locate(network, kerbside, centres)
 
     row_at = np.full((round(_RECORDED / STEP), len(trips)), -1)
     row_at[np.rint((rows[:, 0] - warm_up) / STEP).astype(int), column] = np.arange(len(rows))
@@ -79,7 +80,8 @@ def simulate(rng: np.random.Generator, network: Network, kerbside: Kerbside, fol
     heading = _trail(position, curves.bearing(forward[row_at[0]]), lengths * EGO_AXLE_TO_CENTRE / EGO_SIZE[0])
     categories, sizes = np.array([trip.category for trip in trips]), np.array([trip.size for trip in trips])
     boxes = Boxes(categories, sizes, position, heading, np.gradient(position, STEP, axis=0), present)
-    return Traffic(warm_up, trips, boxes, road[row_at], lane[row_at], np.linalg.norm(shift, axis=1)[row_at])
+    swerve = np.linalg.norm(shift, axis=1)
+    return Traffic(warm_up, trips, boxes, road[row_at], lane[row_at], to_end[row_at], swerve[row_at])
 
 
 def _hold_ends(row_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,17 +93,18 @@ def _hold_ends(row_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return held, (steps >= first + margin) & (steps <= last - margin)
 
 
-def _locate(network: Network, kerbside: Kerbside, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The road and lane nearest to each point, and the shift that takes it around what stands at the kerb."""
+def _locate(network: Network, kerbside: Kerbside, centres: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The road and lane nearest to each point, the road left ahead, and the shift around what stands at the kerb."""
     samples = []
     for index, road in enumerate(network.roads):
         away = road.away_from_kerb
         for lane in range(road.section.lanes):
             labels = np.tile([index, lane, road.section.lane_width / 2], (len(away), 1))
-            samples.append(np.column_stack([road.lane_line(lane), away, kerbside.swerves[index] * (lane == 0), labels]))
+            swerve, to_end = kerbside.swerves[index] * (lane == 0), road.length - road.stations
+            samples.append(np.column_stack([road.lane_line(lane), away, swerve, to_end, labels]))
     table = np.concatenate(samples)
     distance, nearest = cKDTree(table[:, :2]).query(centres)
-    point, away, (swerve, road_index, lane_index, half_width) = (
+    point, away, (swerve, to_end, road_index, lane_index, half_width) = (
         table[nearest, :2],
         table[nearest, 2:4],
         table[nearest, 4:].T,
@@ -109,7 +112,7 @@ def _locate(network: Network, kerbside: Kerbside, centres: np.ndarray) -> tuple[
     # The shift fades as a vehicle leaves the lane, sideways or into a junction.
     aside = np.maximum(np.abs(((centres - point) * away).sum(axis=1)), distance - 0.5)
     shift = away * (swerve * np.clip(1 - aside / half_width, 0, 1))[:, None]
-    return road_index.astype(int), lane_index.astype(int), shift
+    return road_index.astype(int), lane_index.astype(int), to_end, shift
 
 
 def _trail(position: np.ndarray, first_heading: np.ndarray, axle_to_centre: np.ndarray) -> np.ndarray:

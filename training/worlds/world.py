@@ -14,6 +14,7 @@ from .boxes import Boxes
 from .kerbside import furnish
 from .network import Network, build_network
 from .road_map import RoadMap, build_road_map, is_sound
+from .situations import Situation
 from .traffic import Traffic, simulate
 
 
@@ -28,9 +29,9 @@ class World:
     crowding: float  # pedestrians on each metre of pavement
 
 
-def build_world(rng: np.random.Generator, *, highway: bool, signalised: bool) -> World | None:
+def build_world(rng: np.random.Generator, situation: Situation, *, highway: bool) -> World | None:
     """Returns None if the draw is of no use, as when its roads run into each other."""
-    plan = layout.highway(rng) if highway else layout.town(rng, signal_share=2.0 if signalised else 0.5)
+    plan = layout.highway(rng) if highway else layout.town(rng, situation.controls)
     kerb_side = 1 if rng.random() < 0.25 else -1
     with tempfile.TemporaryDirectory() as folder:
         network = build_network(rng, plan, kerb_side, Path(folder))
@@ -43,6 +44,6 @@ def build_world(rng: np.random.Generator, *, highway: bool, signalised: bool) ->
     road_map = build_road_map(rng, network)
     drivable_area = road_map.drivable_area().buffer(0.1)
     shapely.prepare(drivable_area)
-    has_speed_limits = signalised or rng.random() < 0.6
+    has_speed_limits = situation.needs_speed_limits or rng.random() < 0.6
     crowding = 0.0 if highway else rng.choice([0.002, 0.01, 0.035])
     return World(network, road_map, drivable_area, has_speed_limits, kerbside.boxes(), traffic, crowding)

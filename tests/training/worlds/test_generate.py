@@ -62,7 +62,7 @@ def test_a_signalised_route_has_lights_and_speed_limits(root: Path) -> None:
         )
 
         assert set(on_route) & set(query(log, "SELECT lane_connector_id FROM traffic_light_status"))
-        assert query(log, "SELECT DISTINCT status FROM traffic_light_status ORDER BY 1") == [("green",), ("red",)]
+        assert {("green",), ("red",)} <= set(query(log, "SELECT DISTINCT status FROM traffic_light_status"))
         assert not query(map_file, "SELECT fid FROM lanes_polygons WHERE speed_limit_mps IS NULL")
 
 

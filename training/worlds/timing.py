@@ -1,0 +1,13 @@
+"""The clocks of a scenario. Motion is made in steps, and logs are written in frames."""
+
+STEP = 0.2  # seconds
+HISTORY_STEPS = round(2.4 / STEP)
+SCENARIO_STEPS = round(15.0 / STEP)
+LOG_STEPS = HISTORY_STEPS + SCENARIO_STEPS + 2
+
+FRAME_PERIOD = 0.05
+FRAMES_PER_STEP = round(STEP / FRAME_PERIOD)
+START_FRAME = HISTORY_STEPS * FRAMES_PER_STEP
+END_FRAME = START_FRAME + SCENARIO_STEPS * FRAMES_PER_STEP
+
+STANDSTILL = 0.3  # m/s
