@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scenarios", type=positive, default=100, metavar="N", help="(default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="sets with different seeds share no map (default: 0)")
     parser.add_argument("--signalised", action="store_true", help="only scenarios that meet a traffic light")
+    parser.add_argument("--situation", default="mix", metavar="NAME", help="mix (default), signals or stop_sign")
     parser.add_argument("--workers", type=positive, metavar="N", help="(default: one for each core)")
 
 
@@ -22,4 +23,4 @@ def run(args: argparse.Namespace) -> None:
     from .generate import generate
 
     workers = args.workers or torch.get_num_threads()
-    generate(args.out, args.scenarios, args.seed, workers=workers, signalised=args.signalised)
+    generate(args.out, args.scenarios, args.seed, workers=workers, signalised=args.signalised, situation=args.situation)
