@@ -118,8 +118,8 @@ def _panel(street: _Street, moment: _Moment, scene: int, width: int, label: str,
     for box in moment.boxes[scene, : moment.status[scene, STATUS.slots]]:
         if box[BOX.present]:
             x, y, cos, sin, half_length, half_width = box_rectangle(box)
-            shown = x, y, cos, sin, max(half_length, 0.45), max(half_width, 0.45)
-            camera.rectangle(Rectangle(*shown), _KIND_COLOURS.get(int(box[BOX.kind]), _OBJECT_COLOUR))
+            shown = Rectangle(x, y, cos, sin, max(half_length, 0.45), max(half_width, 0.45))
+            camera.rectangle(shown, _KIND_COLOURS.get(int(box[BOX.kind]), _OBJECT_COLOUR))
     camera.rectangle(ego_rectangle(ego), colour)
     image = camera.image.reduce(_OVERSAMPLING)
     note = "  fallback" if decision.chosen[scene] == FALLBACK else ""

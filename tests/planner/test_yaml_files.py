@@ -4,7 +4,7 @@ import pytest
 
 from nuplan_mdiff_planner.scenario_filter import read_filter
 from nuplan_mdiff_planner.training.commands import FullRecipe
-from nuplan_mdiff_planner.training.style_reward import read_style
+from nuplan_mdiff_planner.training.style_grpo.reward import read_style
 from nuplan_mdiff_planner.yaml_files import MAX_BYTES, read_yaml, validated
 
 RECIPE = "imitate:\n  learning_rate: 0.001\n  batch_size: 1000\n  bfloat16: true\ngrpo:\n  bfloat16: true\n"
