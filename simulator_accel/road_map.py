@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from .launch import Array
+from .markings import enclosing_rectangle, find_markings
 from .polygon_grid import ENTRY, GRID, build_grid
 
 MAPS_KEPT = 8  # in memory by a reader; nuPlan has four cities, and generated scenarios come map by map
@@ -38,6 +39,8 @@ class _Lane(NamedTuple):
     block: int = 4  # counted from the first block of its map
     is_connector: int = 5
     has_signal: int = 6
+    first_marking: int = 7
+    end_marking: int = 8
 
 
 class _Measure(NamedTuple):
@@ -82,6 +85,11 @@ class Roads(NamedTuple):
     measures: Array  # [lanes, MEASURE]
     points: Array  # [vertices, POINT]
     successors: Array  # lane indices
+    markings: Array  # [markings, MARKING]
+
+
+def _no_shapes() -> np.ndarray:
+    return np.zeros(0, object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +103,16 @@ class RoadMap:
     lane_limits: np.ndarray  # m/s, NaN where there is none
     centrelines: np.ndarray
     lane_polygons: np.ndarray
-    boundaries: np.ndarray  # [2 * lanes] each lane's left line, then its right; none from a cache of format 1
+    boundaries: np.ndarray  # [2 * lanes] each lane's left line, then its right
     connections: np.ndarray  # [connectors, 2] the lanes that each leaves and enters
     stop_lines: np.ndarray  # [connectors] a polygon, empty without a traffic light
     block_ids: np.ndarray  # roadblocks and roadblock connectors
     block_polygons: np.ndarray
     intersections: np.ndarray
     areas: np.ndarray  # the rest of the drivable area
+    stop_signs: np.ndarray = field(default_factory=_no_shapes)  # polygons across the lanes that must stop
+    yield_lines: np.ndarray = field(default_factory=_no_shapes)
+    crosswalks: np.ndarray = field(default_factory=_no_shapes)
 
     @property
     def first_connector(self) -> int:
@@ -137,7 +148,11 @@ class RoadMap:
         lanes[split:, LANE.is_connector] = 1
         lanes[split:, LANE.has_signal] = ~shapely.is_empty(self.stop_lines)
         successors = np.array([lane for successors in self.successors for lane in successors], np.int32)
-        return Roads._make([*grid, lanes, self._measures(points[point_bounds[1:] - 1, POINT.arc]), points, successors])
+        painted = self.stop_signs, self.yield_lines, self.crosswalks
+        markings, marking_bounds = find_markings(self.centrelines, split, self.intersections, painted)
+        lanes[:, LANE.first_marking], lanes[:, LANE.end_marking] = marking_bounds[:-1], marking_bounds[1:]
+        measures = self._measures(points[point_bounds[1:] - 1, POINT.arc])
+        return Roads._make([*grid, lanes, measures, points, successors, markings])
 
     def _measures(self, lengths: np.ndarray) -> np.ndarray:
         lines, split = self.centrelines, self.first_connector
@@ -159,14 +174,8 @@ class RoadMap:
         turn = np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0])
         measures[:, MEASURE.start_curvature] = 2 * turn / (sides + 1e-12)
         for connector in np.flatnonzero(~shapely.is_empty(self.stop_lines)):
-            measures[split + connector, MEASURE.stop_line :] = _enclosing_rectangle(self.stop_lines[connector])
+            measures[split + connector, MEASURE.stop_line :] = enclosing_rectangle(self.stop_lines[connector])
         return measures
-
-
-def _enclosing_rectangle(polygon: shapely.Polygon) -> list[float]:
-    a, b, c = shapely.get_coordinates(shapely.oriented_envelope(polygon))[:3]
-    length = np.linalg.norm(b - a)
-    return [*(a + c) / 2, *(b - a) / length, length / 2, np.linalg.norm(c - b) / 2]
 
 
 def _centreline_points(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -196,6 +205,7 @@ def join_roads(maps: Sequence[RoadMap]) -> Roads:
         ]
         part.lanes[:, [LANE.first_point, LANE.end_point]] += start["points"]
         part.lanes[:, [LANE.first_successor, LANE.end_successor]] += start["successors"]
+        part.lanes[:, [LANE.first_marking, LANE.end_marking]] += start["markings"]
         part.successors[:] += start["lanes"]
         parts.append(part)
         start = {name: start[name] + len(array) for name, array in part._asdict().items()}

@@ -21,7 +21,9 @@ from ..episode import Episode
 from ..road_map import MAPS_KEPT, RoadMap
 from .atomic import atomic_write
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_OLDEST_FORMAT = 2
+_PAINTED_FIELDS = ("stop_signs", "yield_lines", "crosswalks")  # format 2 lacks them
 _GEOMETRY_FIELDS = (
     "centrelines",
     "lane_polygons",
@@ -30,6 +32,7 @@ _GEOMETRY_FIELDS = (
     "block_polygons",
     "intersections",
     "areas",
+    *_PAINTED_FIELDS,
 )
 
 
@@ -48,10 +51,12 @@ def _read(path: Path, kind: type) -> dict[str, Any]:
         version = int(arrays.pop("format_version"))
     except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile, zlib.error):
         raise ValueError(f"{path} is not a whole cache file") from None
-    if version == 1 and kind is RoadMap:
-        arrays.update(boundaries=np.zeros(0, np.uint8), boundaries_bounds=np.zeros(1, np.int64))
-    if not 1 <= version <= FORMAT_VERSION or not arrays.keys() >= _fields(kind):
-        raise ValueError(f"{path} is not a {kind.__name__} of cache format {FORMAT_VERSION}; it has format {version}")
+    if version == 2 and kind is RoadMap:
+        for name in _PAINTED_FIELDS:
+            arrays.update({name: np.zeros(0, np.uint8), f"{name}_bounds": np.zeros(1, np.int64)})
+    if not _OLDEST_FORMAT <= version <= FORMAT_VERSION or not arrays.keys() >= _fields(kind):
+        formats = f"{_OLDEST_FORMAT} to {FORMAT_VERSION}"
+        raise ValueError(f"{path} is not a {kind.__name__} of cache formats {formats}; it has format {version}")
     return {name: array.item() if array.ndim == 0 else array for name, array in arrays.items()}
 
 

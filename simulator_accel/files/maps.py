@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)  # by the flag in a GeoPackage geometry header
 _AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
 _CONNECTOR_POLYGONS = "gen_lane_connectors_scaled_width_polygons"
+_STOP_SIGN, _YIELD = 1, 4  # in the devkit's StopLineType
 _SIDES = ("left_boundary_fid", "right_boundary_fid")
 
 
@@ -100,7 +101,8 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
     boundaries = _by_id(*layers.read("boundaries", "fid"))
     lines, line_lanes, line_connectors = layers.read("baseline_paths", "lane_fid", "lane_connector_fid")
     lane_lines, connector_lines = _by_id(lines, line_lanes), _by_id(lines, line_connectors)
-    stop_polygons = _by_id(*layers.read("stop_polygons", "fid"))
+    stop_areas, stop_area_ids, stop_types = layers.read("stop_polygons", "fid", "stop_polygon_type_fid")
+    stop_polygons, stop_types = _by_id(stop_areas, stop_area_ids), np.array([_id(kind) for kind in stop_types])
     groups, group_ids = layers.read("lane_groups_polygons", "fid")
     joints, joint_ids = layers.read("lane_group_connectors", "fid")
     group_index = _by_id(np.arange(len(groups)), group_ids)
@@ -138,4 +140,7 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
         block_polygons=np.concatenate([groups, joints]),
         intersections=layers.read("intersections")[0],
         areas=np.concatenate([layers.read(layer)[0] for layer in _AREA_LAYERS]),
+        stop_signs=stop_areas[stop_types == _STOP_SIGN],
+        yield_lines=stop_areas[stop_types == _YIELD],
+        crosswalks=layers.read("crosswalks")[0],
     )

@@ -14,6 +14,7 @@ from simulator_accel.files import cache
 from simulator_accel.files.atomic import atomic_write
 from simulator_accel.files.logs import ScenarioKey, list_scenarios, read_episode
 from simulator_accel.files.maps import read_map
+from tests.scenes import DEMO_SCENES
 from tests.synthetic import Actor, episode, street
 
 DAMAGE = {
@@ -46,9 +47,11 @@ def test_cache_round_trip_is_exact(tmp_path, scene):
     assert_same(Cache(tmp_path)[0], scene)
 
 
-def test_a_cache_of_format_1_opens_without_boundaries():
-    scene = Cache(Path(__file__).with_name("devkit_values"))[0]
-    assert (len(scene.road_map.boundaries), len(scene.road_map.centrelines) > 0) == (0, True)
+def test_a_released_cache_opens_without_signs_or_crosswalks():
+    assert {int(np.load(path)["format_version"]) for path in DEMO_SCENES.rglob("*.npz")} == {2}
+    for scene in Cache(DEMO_SCENES).episodes():
+        assert len(scene.road_map.boundaries) == 2 * len(scene.road_map.centrelines) > 0
+        assert len(scene.road_map.roads.markings) == len(scene.road_map.crosswalks) == 0
 
 
 def test_generated_scenarios_survive_the_cache(tmp_path, generated_root):
