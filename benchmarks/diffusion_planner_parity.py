@@ -20,7 +20,7 @@ from simulator_accel import Dataset
 
 def differences(ours: Any, theirs: Any, current: Any) -> dict[str, float]:
     """For two initialised planners and one devkit input. Features are normalised; plans are in metres and radians."""
-    model, context = ours.config.policy().model, ours._observer.read(current)
+    model, context = ours.config.policy().model, ours._drive.observer.read(current)
     inputs = model.normalised(model.features(context))
     wanted = theirs.observation_normalizer(theirs.planner_input_to_model_inputs(current))
     errors = {

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     metrics: np.ndarray  # [scenarios, METRIC]
     fallback_steps: np.ndarray
     steps: np.ndarray
+    collisions: np.ndarray  # [scenarios, 3], as from `Simulation.first_collisions`
 
     @property
     def scores(self) -> np.ndarray:
@@ -39,13 +40,15 @@ class Outcome(NamedTuple):
         return float(self.fallback_steps.sum() / max(self.steps.sum(), 1))
 
 
-def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[Decision]:
-    """Drives every row to its end, yielding each decision before it is carried out."""
-    route_context = route_context_for(simulation.scenarios)
+def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[tuple[SceneContext, Decision]]:
+    """Drives every row to its end, yielding each step's scene context and decision before that is carried out."""
+    route_context, memory = route_context_for(simulation.scenarios), None
     while not simulation.over.all():
-        decision = driver(SceneContext(route_context, simulation.observation, simulation.episodes))
-        yield decision
+        context = SceneContext(route_context, simulation.observation, simulation.episodes, memory)
+        decision = driver(context)
+        yield context, decision
         simulation.step(decision.plan)
+        memory = context.scene.memory
 
 
 def evaluate(
@@ -56,7 +59,10 @@ def evaluate(
     progress: bool = False,
 ) -> Outcome:
     """Holds only a few batches of a cache in memory at a time."""
-    outcome = Outcome(np.zeros((len(episodes), len(METRIC))), *np.zeros((2, len(episodes)), np.int64))
+    count = len(episodes)
+    outcome = Outcome(
+        np.zeros((count, len(METRIC))), *(np.zeros(shape, np.int64) for shape in (count, count, (count, 3)))
+    )
     size = batch_size(device)
     with tqdm(
         total=len(episodes), desc="Driving", unit="scenario", disable=None if progress else True, leave=False
@@ -67,9 +73,10 @@ def evaluate(
             # Scenarios of a like length go together, so that few rows idle.
             for batch in np.array_split(sorted(held, key=lambda index: held[index].steps), -(-len(held) // size)):
                 simulation = Simulation(Scenarios([held[index] for index in batch], device), traffic)
-                for decision in closed_loop(simulation, driver):
+                for _, decision in closed_loop(simulation, driver):
                     outcome.fallback_steps[batch] += ((decision.chosen == FALLBACK) & ~simulation.over).cpu().numpy()
                 outcome.metrics[batch] = simulation.metrics().cpu().numpy()
+                outcome.collisions[batch] = simulation.first_collisions().cpu().numpy()
                 bar.update(len(batch))
     return outcome
 

@@ -10,7 +10,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor
 
-from simulator_accel import STATUS
+from simulator_accel import KIND, STATUS
 
 from .backbones.heads import BASE
 from .backbones.interface import Backbone
@@ -20,9 +20,11 @@ from .diffusion.schedule import even_times
 from .safety.check import CHECKED_POSES, check_plans
 from .safety.costs import PREFERENCE_WEIGHTS, SAFETY_FIRST, TERM
 from .safety.lattice import best_lattice_motion
-from .safety.stops import firm_stop
+from .safety.stops import FIRM, HARD, stopping_plans
 from .scene.context import SceneContext
+from .scene.layout import OBJECT, OWN, STOP
 from .scene.motion import expand_motions
+from .scene.right_of_way import is_at_sign
 from .strategy import Style
 
 FALLBACK = -1
@@ -35,6 +37,7 @@ _SHIFTS = (
 NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
+_HALTING_SPEED = 0.6  # m/s, from which the tracker alone would creep on for seconds
 _FALLBACK_MARGIN = 20.0  # by which an unsafe fallback must beat the best unsafe sample
 
 
@@ -52,6 +55,9 @@ class Decision(NamedTuple):
     candidates: Tensor  # [B, K, PLAN_POSES, 3]
     chosen: Tensor  # [B] an index into the candidates, or FALLBACK
     unsafe: Tensor  # [B, K]
+    terms: Tensor | None = None  # [B, K, TERM], if the candidates were checked
+    costs: Tensor | None = None  # [B, K] by which they were ranked
+    sample: Tensor | None = None  # what the backbone drew, the neighbours' futures included
 
 
 class Driver(Protocol):
@@ -64,13 +70,36 @@ def only_plan(plans: Tensor, rule_made: bool) -> Decision:
     return Decision(plans[:, 0], plans, chosen, torch.zeros(plans.shape[:2], dtype=torch.bool, device=plans.device))
 
 
+def must_halt(context: SceneContext) -> Tensor:
+    """[B] whether the ego touches something that holds it, or has all but stopped at a stop sign."""
+    own = context.scene.own
+    return (own[:, OWN.stop_reason] == STOP.contact) | (is_at_sign(own.T) & (own[:, OWN.speed] < _HALTING_SPEED))
+
+
+def halt_where_due(context: SceneContext, decision: Decision) -> Decision:
+    own = context.scene.own
+    rows = must_halt(context).nonzero()[:, 0]
+    if len(rows):
+        other = context.scene.objects[rows, own[rows, OWN.held_by].long()]
+        # Braking hard beside a moving vehicle would invite a second collision.
+        is_traffic = (other[:, OBJECT.kind] == KIND.vehicle) & (other[:, OBJECT.moving] > 0)
+        stops = torch.where((own[rows, OWN.stop_reason] == STOP.contact) & ~is_traffic, HARD, FIRM)
+        decision.plan[rows] = stopping_plans(context.select(rows))[range(len(rows)), stops]
+        decision.chosen[rows] = FALLBACK
+    return decision
+
+
+def _lattice_plans(context: SceneContext) -> Tensor:
+    return expand_motions(context, best_lattice_motion(context)[:, None])
+
+
 def fallback_driver(context: SceneContext) -> Decision:
-    return only_plan(expand_motions(context, best_lattice_motion(context)[:, None]), rule_made=True)
+    return halt_where_due(context, only_plan(_lattice_plans(context), rule_made=True))
 
 
 def _rescues(context: SceneContext) -> Tensor:
-    """The rule-made plans [B, 2, PLAN_POSES, 3] that may replace unsafe samples."""
-    return torch.cat([fallback_driver(context).candidates, firm_stop(context)], 1)
+    """The rule-made plans [B, 3, PLAN_POSES, 3] that may replace unsafe samples."""
+    return torch.cat([_lattice_plans(context), stopping_plans(context)], 1)
 
 
 @functools.lru_cache(maxsize=8)
@@ -87,7 +116,7 @@ def step_noise(model: Backbone, context: SceneContext, tokens: int, seed: int) -
 
 
 class Policy:
-    """Keeps nothing between steps: a plan depends on the observation, the style and the seed alone."""
+    """Keeps nothing between steps: a plan depends on the scene context, the style and the seed alone."""
 
     def __init__(self, model: Backbone, sampling: Sampling | None = None, style: Style = BASE) -> None:
         self.model, self.sampling = model, sampling or Sampling()
@@ -108,8 +137,8 @@ class Policy:
         broken = ~sample[:, self.model.neighbours :].flatten(2).sum(-1).isfinite()
         plans = self.model.plans(context, sample.nan_to_num(0, 0, 0).clamp(-50, 50))
         if self.sampling.safety_check:
-            return self._choose(context, plans, broken)
-        decision = only_plan(plans, rule_made=False)
+            return self._choose(context, plans, broken)._replace(sample=sample)
+        decision = only_plan(plans, rule_made=False)._replace(sample=sample)
         rows = broken.nonzero()[:, 0]
         if len(rows):
             decision.plan[rows], decision.chosen[rows] = fallback_driver(context.select(rows)).plan, FALLBACK
@@ -148,7 +177,8 @@ class Policy:
     def _choose(self, context: SceneContext, plans: Tensor, broken: Tensor) -> Decision:
         terms = check_plans(context, plans)
         unsafe = (terms[..., TERM.unsafe] > 0) | broken
-        least, chosen = self._cost(terms, plans, plans[:, :1]).masked_fill(broken, torch.inf).min(1)
+        costs = self._cost(terms, plans, plans[:, :1]).masked_fill(broken, torch.inf)
+        least, chosen = costs.min(1)
         plan = plans[torch.arange(len(plans), device=plans.device), chosen]
         rows = unsafe.all(1).nonzero()[:, 0]
         if len(rows):
@@ -157,4 +187,4 @@ class Policy:
             cost, best = self._cost(check_plans(stuck, rescues), rescues, plans[rows, :1]).min(1)
             better = cost < least[rows] - _FALLBACK_MARGIN
             plan[rows[better]], chosen[rows[better]] = rescues[better, best[better]], FALLBACK
-        return Decision(plan, plans, chosen, unsafe)
+        return halt_where_due(context, Decision(plan, plans, chosen, unsafe, terms, costs))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Optional
 
@@ -10,7 +12,7 @@ from pydantic import ConfigDict, Field, field_validator
 from simulator_accel import resolve_device
 
 from .backbones.checkpoint import bundled_checkpoint, shared_model
-from .language import LLMConfig
+from .language import LLMConfig, TimedStyle
 from .policy import Policy, Sampling
 from .strategy import Style
 
@@ -27,6 +29,7 @@ class PlannerConfig(Sampling):
     checkpoint: Optional[Path] = None
     device: str = "cpu"
     llm: Optional[LLMConfig] = None
+    name: Optional[str] = Field(default=None, pattern=r"^\w[\w .+=-]{0,99}$")  # the devkit makes a folder of it
 
     @field_validator("llm", mode="before")
     @classmethod
@@ -39,6 +42,20 @@ class PlannerConfig(Sampling):
     @property
     def style(self) -> Style:
         return Style(strategy=self.strategy, intensity=self.intensity)
+
+    def run_name(self, opening: Style, schedule: Sequence[TimedStyle] = ()) -> str:
+        """`name`, or else one that differs wherever the drive can: the style in words, and a digest of the rest."""
+        if self.name:
+            return self.name
+        parts = ["MDiffPlanner"]
+        if opening.strategy != Style().strategy:
+            parts += [opening.strategy] + [f"{opening.intensity:g}"] * (opening.intensity != 1)
+        parts += ["unchecked"] * (not self.safety_check)
+        named = {"strategy", "intensity", "prompt", "prompt_file", "llm", "safety_check", "device"}
+        others = self.model_dump(mode="json", exclude=named, exclude_defaults=True)
+        if others or schedule:
+            parts.append(hashlib.sha256(repr((others, tuple(schedule))).encode()).hexdigest()[:6])
+        return "-".join(parts)
 
     def policy(self) -> Policy:
         """Raises ValueError or OSError if the device, checkpoint or strategy will not do."""

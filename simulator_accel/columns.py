@@ -8,12 +8,25 @@ from typing import NamedTuple
 STEP_SECONDS = 0.1
 PLAN_POSES = 81  # the present and 8 s
 HISTORY_FRAMES = 21  # the present and 2 s
+LIGHT_HOLD_STEPS = 35  # for which an unreported light keeps its colour; gaps in nuPlan's logs last up to 2.5 s
 
 WHEELBASE = 3.089
 EGO_HALF_WIDTH = 2.297 / 2
 EGO_FRONT = 4.049  # ahead of the rear axle
 EGO_HALF_LENGTH = (EGO_FRONT + 1.127) / 2
 EGO_CENTRE = EGO_FRONT - EGO_HALF_LENGTH  # ahead of the rear axle
+
+
+class Vehicle(NamedTuple):
+    """The ego's dimensions, in metres."""
+
+    front: float  # from the rear axle to the front bumper
+    centre: float  # from the rear axle to the box centre
+    half_width: float
+    wheelbase: float
+
+
+PACIFICA = Vehicle(EGO_FRONT, EGO_CENTRE, EGO_HALF_WIDTH, WHEELBASE)  # nuPlan's car, which the engine drives
 
 
 class _Ego(NamedTuple):

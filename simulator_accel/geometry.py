@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .columns import BOX, EGO, EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+from .columns import BOX, EGO, PACIFICA, Vehicle
 from .launch import Array, scalar
 
 
@@ -47,11 +47,15 @@ def to_frame(dx: float, dy: float, cos: float, sin: float) -> tuple[float, float
 
 
 @scalar
-def ego_rectangle(ego: Array) -> Rectangle:
+def vehicle_rectangle(ego: Array, vehicle: Vehicle) -> Rectangle:
     cos, sin = math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])
-    return Rectangle(
-        ego[EGO.x] + EGO_CENTRE * cos, ego[EGO.y] + EGO_CENTRE * sin, cos, sin, EGO_HALF_LENGTH, EGO_HALF_WIDTH
-    )
+    x, y = ego[EGO.x] + vehicle.centre * cos, ego[EGO.y] + vehicle.centre * sin
+    return Rectangle(x, y, cos, sin, vehicle.front - vehicle.centre, vehicle.half_width)
+
+
+@scalar
+def ego_rectangle(ego: Array) -> Rectangle:
+    return vehicle_rectangle(ego, PACIFICA)
 
 
 @scalar

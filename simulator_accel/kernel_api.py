@@ -3,7 +3,16 @@
 Python callers need only `simulator_accel` and `simulator_accel.files`. Every other module is private.
 """
 
-from .columns import EGO_CENTRE, EGO_FRONT, EGO_HALF_LENGTH, EGO_HALF_WIDTH, WHEELBASE
+from .columns import (
+    EGO_CENTRE,
+    EGO_FRONT,
+    EGO_HALF_LENGTH,
+    EGO_HALF_WIDTH,
+    LIGHT_HOLD_STEPS,
+    PACIFICA,
+    WHEELBASE,
+    Vehicle,
+)
 from .episode import INFO, Logs, box_rows
 from .geometry import (
     FAR,
@@ -18,9 +27,11 @@ from .geometry import (
     separation,
     store_rectangle,
     to_frame,
+    vehicle_rectangle,
     wrap,
 )
 from .launch import Array, Kernel, scalar
+from .markings import MARKING, PAINT
 from .metrics.collisions import AHEAD_COSINE, STOPPED_SPEED, bearing_cosine
 from .metrics.comfort import centre_acceleration
 from .metrics.score import weighted_terms
@@ -28,9 +39,10 @@ from .polygon_grid import GRID
 from .road_map import LANE, MEASURE, POINT, Roads
 from .road_queries import LANE_SET_SIZE, NONE, distance_off_road, lanes_at, light_colour, point_at, project
 from .state import State, ago
-from .vehicle import LOOK_AHEAD, PROFILE, fit_plan, lagged_acceleration, speed_gain, track_plan
+from .vehicle import ACCELERATION_LAG, LOOK_AHEAD, PROFILE, fit_plan, lagged_acceleration, speed_gain, track_plan
 
 __all__ = [
+    "ACCELERATION_LAG",
     "AHEAD_COSINE",
     "EGO_CENTRE",
     "EGO_FRONT",
@@ -41,9 +53,13 @@ __all__ = [
     "INFO",
     "LANE",
     "LANE_SET_SIZE",
+    "LIGHT_HOLD_STEPS",
     "LOOK_AHEAD",
+    "MARKING",
     "MEASURE",
     "NONE",
+    "PACIFICA",
+    "PAINT",
     "POINT",
     "PROFILE",
     "STOPPED_SPEED",
@@ -54,6 +70,7 @@ __all__ = [
     "Rectangle",
     "Roads",
     "State",
+    "Vehicle",
     "ago",
     "bearing_cosine",
     "box_rectangle",
@@ -78,6 +95,7 @@ __all__ = [
     "store_rectangle",
     "to_frame",
     "track_plan",
+    "vehicle_rectangle",
     "weighted_terms",
     "wrap",
 ]

@@ -15,6 +15,7 @@ from .columns import EGO, PLAN_POSES, STATUS
 from .episode import INFO, Episode, join_episodes
 from .launch import map_arrays, resolve_device, to_device
 from .metrics.progress import survey_expert
+from .metrics.score import TALLY
 from .road_map import join_roads
 from .road_queries import LANE_SET_SIZE
 from .state import Observation
@@ -113,6 +114,10 @@ class Simulation:
         packed = self.scenarios
         kernels.score(len(self), packed.roads, packed.logs, self.episodes, self.observation.status, ledger, metrics)
         return metrics
+
+    def first_collisions(self) -> Tensor:
+        """[B, 3]: the step of each row's first at-fault collision, and the box's track and kind; -1 without one."""
+        return self.state.ledger.tally[:, [TALLY.hit_step, TALLY.hit_track, TALLY.hit_kind]].long()
 
     def fork(self, rows: Tensor) -> Simulation:
         """An independent copy of some rows, which may repeat."""

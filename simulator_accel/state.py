@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from .columns import BOX, EGO, HISTORY_FRAMES, LIGHT, METRIC, PLAN_POSES, STATUS
+from .columns import BOX, EGO, HISTORY_FRAMES, LIGHT, METRIC, PLAN_POSES, STATUS, WHEELBASE
 from .episode import INFO, Logs, box_rows, light_rows
 from .launch import Array, Kernel, scalar
 from .leaders import BODY
@@ -156,7 +156,7 @@ def follow(b: int, roads: Roads, logs: Logs, state: State, plans: Array, steps: 
     for elapsed in range(steps):
         if not _is_over(b, logs, state):
             seconds = _advance_world(b, roads, logs, state)
-            track_plan(state.seen.ego[b], plans[b], state.profile[b], elapsed, seconds)
+            track_plan(state.seen.ego[b], plans[b], state.profile[b], elapsed, seconds, WHEELBASE)
             _finish_step(b, roads, logs, state)
         if elapsed < step_metrics.shape[1]:
             step = int(state.seen.status[b, STATUS.step])

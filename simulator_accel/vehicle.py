@@ -14,7 +14,7 @@ from .launch import Array, scalar
 
 LOOK_AHEAD = 10  # steps
 _STOPPING_SPEED = 0.2
-_ACCELERATION_LAG = 0.2  # s
+ACCELERATION_LAG = 0.2  # s
 _STEERING_LAG = 0.05  # s
 _SMALL_TURN = 0.1  # rad
 
@@ -120,12 +120,15 @@ def speed_gain(speed: float, wanted: float) -> float:
 
 @scalar
 def lagged_acceleration(acceleration: float, command: float, seconds: float) -> float:
-    return acceleration + (command - acceleration) * seconds / (seconds + _ACCELERATION_LAG)
+    return acceleration + (command - acceleration) * seconds / (seconds + ACCELERATION_LAG)
 
 
 @scalar
-def track_plan(ego: Array, plan: Array, profile: Array, elapsed: int, seconds: float) -> None:
-    """Advances the ego in place along a fitted plan that was made `elapsed` steps ago."""
+def track_plan(ego: Array, plan: Array, profile: Array, elapsed: int, seconds: float, wheelbase: float) -> None:
+    """Advances the ego in place along a fitted plan that was made `elapsed` steps ago.
+
+    As in nuPlan, the tracker assumes the Pacifica's wheelbase, whatever the vehicle's is.
+    """
     speed = ego[EGO.speed]
     wanted = profile[PROFILE.speed, min(elapsed + LOOK_AHEAD, len(plan) - 2)]
     command = speed_gain(speed, wanted) * (wanted - speed)
@@ -133,12 +136,12 @@ def track_plan(ego: Array, plan: Array, profile: Array, elapsed: int, seconds: f
 
     ego[EGO.x] += speed * math.cos(ego[EGO.heading]) * seconds
     ego[EGO.y] += speed * math.sin(ego[EGO.heading]) * seconds
-    ego[EGO.heading] = wrap(ego[EGO.heading] + speed * math.tan(ego[EGO.steering]) / WHEELBASE * seconds)
+    ego[EGO.heading] = wrap(ego[EGO.heading] + speed * math.tan(ego[EGO.steering]) / wheelbase * seconds)
     ego[EGO.acceleration] = lagged_acceleration(ego[EGO.acceleration], command, seconds)
     ego[EGO.speed] += ego[EGO.acceleration] * seconds
     steering = ego[EGO.steering] + steering_rate * seconds * seconds / (seconds + _STEERING_LAG)
     ego[EGO.steering] = clip(steering, -math.pi / 3, math.pi / 3)
-    yaw_rate = ego[EGO.speed] * math.tan(ego[EGO.steering]) / WHEELBASE
+    yaw_rate = ego[EGO.speed] * math.tan(ego[EGO.steering]) / wheelbase
     ego[EGO.yaw_acceleration] = (yaw_rate - ego[EGO.yaw_rate]) / seconds
     ego[EGO.yaw_rate] = yaw_rate
     ego[EGO.side_speed] = 0.0

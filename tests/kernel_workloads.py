@@ -16,9 +16,9 @@ from unittest import mock
 import numba
 import torch
 
-from nuplan_mdiff_planner.safety.check import check_plans
+from nuplan_mdiff_planner.safety.check import check_plans, first_steps
 from nuplan_mdiff_planner.safety.lattice import best_lattice_motion
-from nuplan_mdiff_planner.safety.stops import firm_stop
+from nuplan_mdiff_planner.safety.stops import stopping_plans
 from nuplan_mdiff_planner.scene.motion import expand_motions
 from nuplan_mdiff_planner.training.imitation.labels import Target, labels_for
 from nuplan_mdiff_planner.training.imitation.logged_driver import steps_left
@@ -62,7 +62,8 @@ def planner(device: str) -> dict[str, torch.Tensor]:
     reward = read_style("comfortable")(context, plans)
     return {
         "plans": plans,
-        "firm stop": firm_stop(context),
+        "stops": stopping_plans(context),
+        "first step": first_steps(context.seen.ego, plans[:, 0], 3.0),
         "terms": check_plans(context, plans),
         "reward": reward,
         "motions": compact.futures,

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, new_model
@@ -13,9 +14,11 @@ from nuplan_mdiff_planner.backbones.compact.backbone import CompactArchitecture
 from nuplan_mdiff_planner.backbones.diffusion_planner.architecture import DiffusionPlannerArchitecture
 from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
+from nuplan_mdiff_planner.evaluation import closed_loop
+from nuplan_mdiff_planner.policy import Driver
 from nuplan_mdiff_planner.scene.context import SceneContext
 from nuplan_mdiff_planner.training.training_set import TrainingSet
-from simulator_accel import Cache, Episode, Simulation
+from simulator_accel import Cache, Episode, Scenarios, Simulation
 from simulator_accel.files.cache import write_episode
 
 __all__ = [
@@ -24,6 +27,7 @@ __all__ = [
     "TINY_WAYPOINTS",
     "cached",
     "cruising_checkpoint",
+    "drive",
     "first_context",
     "idle_checkpoint",
     "scrambled_waypoints",
@@ -46,6 +50,13 @@ TINY_WAYPOINTS = DiffusionPlannerArchitecture(
 def first_context(episodes: Sequence[Episode], device: str = "cpu") -> SceneContext:
     data = TrainingSet(episodes, device)
     return data.read(Simulation(data.scenarios))
+
+
+def drive(episodes: Sequence[Episode], driver: Driver, traffic: str = "replay") -> tuple[np.ndarray, np.ndarray]:
+    """The egos [B, steps, EGO] and the metrics of whole drives."""
+    simulation = Simulation(Scenarios(episodes), traffic)
+    egos = [simulation.observation.ego.numpy().copy() for _ in closed_loop(simulation, driver)]
+    return np.stack(egos, 1), simulation.metrics().numpy()
 
 
 def cached(episodes: Sequence[Episode], folder: Path) -> Cache:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 import numpy as np
 import shapely
@@ -80,7 +80,7 @@ def tiled(road_map: RoadMap, copies: int) -> RoadMap:
     def lanes_first(values: np.ndarray, each: int = 1) -> np.ndarray:
         return np.concatenate([part.ravel() for part in np.split(values, [each * road_map.first_connector], axis=1)])
 
-    layers = ("stop_lines", "block_polygons", "intersections", "areas")
+    layers = ("stop_lines", "block_polygons", "intersections", "areas", "stop_signs", "yield_lines", "crosswalks")
     return dataclasses.replace(
         road_map,
         name=f"{road_map.name}-x{copies}",
@@ -103,9 +103,15 @@ def episode(
     steps: int = 100,
     start: tuple[float, float, float] = (0.0, 0.0, 0.0),
     red_from: float | None = None,
+    colour_at: Callable[[float], int | None] | None = None,
 ) -> Episode:
-    """The logged ego holds `speed` from the pose `start`. With `red_from`, all lights are green until that second."""
-    road_map = road_map or street(signalised=red_from is not None)
+    """The logged ego holds `speed` from the pose `start`.
+
+    With `red_from`, all lights are green until that second. Or `colour_at` gives their colour, or None, at each second.
+    """
+    if red_from is not None:
+        colour_at = lambda now: COLOUR.red if now >= red_from else COLOUR.green  # noqa: E731
+    road_map = road_map or street(signalised=colour_at is not None)
     first = HISTORY_FRAMES - 1
     seconds = np.arange(-first, steps + 2) * STEP_SECONDS
     expert = np.zeros((len(seconds), len(EGO)))
@@ -119,8 +125,9 @@ def episode(
             np.broadcast_arrays(1, *pose, vx, vy, actor.length, actor.width, actor.kind, track)
         )
     frames = np.repeat(np.arange(len(seconds)), len(actors))
-    signals = [] if red_from is None else range(road_map.first_connector, len(road_map.lane_ids))
-    lights = [(lane, COLOUR.red if now >= red_from else COLOUR.green) for now in seconds for lane in signals]
+    signals = range(road_map.first_connector, len(road_map.lane_ids))
+    colours = [colour_at and colour_at(round(now, 3)) for now in seconds]
+    lights = [[(lane, colour) for lane in signals if colour is not None] for colour in colours]
     return Episode(
         log_name="synthetic",
         token="0123456789abcdef",
@@ -132,8 +139,8 @@ def episode(
         times=1_600_000_000_000_000 + np.arange(len(seconds)) * 100_000,
         expert=expert,
         boxes=assign_slots(frames, rows.reshape(-1, rows.shape[2]), len(seconds), first),
-        lights=np.array(lights, np.int32).reshape(-1, 2),
-        light_bounds=np.arange(len(seconds) + 1) * len(signals),
+        lights=np.array([row for rows in lights for row in rows], np.int32).reshape(-1, 2),
+        light_bounds=np.cumsum([0, *map(len, lights)]),
     )
 
 

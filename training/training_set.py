@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ class TrainingSet:
     def __init__(self, episodes: Sequence[Episode], device: str | torch.device = "cpu") -> None:
         self.scenarios = Scenarios(episodes, device)
         self.device, self.route_context = self.scenarios.device, route_context_for(self.scenarios)
+        self._memories: WeakKeyDictionary[Simulation, Tensor] = WeakKeyDictionary()
 
     @classmethod
     def window(cls, cache: Cache, size: int, number: int, generator: torch.Generator) -> TrainingSet:
@@ -34,7 +36,11 @@ class TrainingSet:
         return cls([cache[index] for index in sorted(chosen.tolist())], generator.device)
 
     def read(self, simulation: Simulation) -> SceneContext:
-        return SceneContext(self.route_context, simulation.observation, simulation.episodes)
+        """With the planner's memory from the last time that this simulation was read."""
+        memory = self._memories.get(simulation)
+        context = SceneContext(self.route_context, simulation.observation, simulation.episodes, memory)
+        self._memories[simulation] = context.scene.memory
+        return context
 
     def environment(self, count: int, reactive_share: float, generator: torch.Generator) -> DrivingEnv:
         traffic = ["reactive" if row < round(count * reactive_share) else "replay" for row in range(count)]

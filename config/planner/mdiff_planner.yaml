@@ -12,8 +12,9 @@ mdiff_planner:
   seed: 0
   sampler: dpm_solver   # or ddim
   sampling_steps: null  # network calls for each plan; null means the backbone's own
+  name: null            # the label in results; null gives one that tells different settings apart
 
   llm:                  # prompts stay on this machine unless a model is named; the key comes from OPENAI_API_KEY
     model: null
-    base_url: null      # any OpenAI-compatible endpoint; null means OpenAI's
+    base_url: null      # any OpenAI-compatible endpoint; null means OPENAI_BASE_URL, or else OpenAI's
     timeout: null       # [s]

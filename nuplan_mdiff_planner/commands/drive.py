@@ -50,7 +50,7 @@ def drive(args: argparse.Namespace) -> int:
     for style in styles:
         policy.set_style(style)
         simulation, recording = Simulation(scenarios, args.traffic), Recording(_label(style))
-        for decision in closed_loop(simulation, policy):
+        for _, decision in closed_loop(simulation, policy):
             recording.add(simulation.observation, decision)
         recordings.append(recording)
         for episode, row in zip(episodes, simulation.metrics().tolist()):

@@ -50,7 +50,7 @@ def _evaluate_batch(
             results[key] = ScenarioResult(key.log.stem, key.token, error=describe(error))
     if episodes:
         outcome = evaluate_in_engine(list(episodes.values()), driver, traffic, device)
-        for key, row, fallback_steps, steps in zip(episodes, *(array.tolist() for array in outcome)):
+        for key, row, fallback_steps, steps in zip(episodes, *(array.tolist() for array in outcome[:3])):
             figures = 100 * row[METRIC.score], row[METRIC.mean_speed], row[METRIC.mean_jerk]
             results[key] = ScenarioResult(
                 key.log.stem, key.token, *figures, dict(zip(NUPLAN_METRICS, row)), steps, fallback_steps

@@ -12,12 +12,24 @@ from nuplan.common.actor_state.ego_state import EgoState
 from nuplan.common.actor_state.tracked_objects_types import TrackedObjectType
 from nuplan.planning.simulation.planner.abstract_planner import PlannerInitialization, PlannerInput
 
-from simulator_accel import BOX, COLOUR, EGO, HISTORY_FRAMES, KIND, STATUS, Observation, RoadMap, to_device
+from simulator_accel import (
+    BOX,
+    COLOUR,
+    EGO,
+    HISTORY_FRAMES,
+    KIND,
+    STATUS,
+    STEP_SECONDS,
+    Observation,
+    RoadMap,
+    to_device,
+)
 from simulator_accel.files import localise_boxes, localise_lights
-from simulator_accel.kernel_api import Roads
+from simulator_accel.kernel_api import NONE, PACIFICA, Roads, Vehicle
 
 from ..scene.context import SceneContext
 from ..scene.layout import OWN
+from ..scene.memory import blank_memory
 from ..scene.route_context import RouteContext
 from ..scene.routes import ROUTE, repair_route
 from .encoding import STEP_MICROSECONDS
@@ -28,12 +40,22 @@ logger = logging.getLogger(__name__)
 _KINDS = {kind: getattr(KIND, kind.fullname, KIND.generic_object) for kind in TrackedObjectType}
 
 
-def ego_row(state: EgoState) -> list[float]:
-    """In the order of EGO, in the map's projected frame."""
-    motion = state.dynamic_car_state
+def ego_row(state: EgoState) -> np.ndarray:
+    """[EGO] in the map's projected frame."""
+    motion, steering = state.dynamic_car_state, state.tire_steering_angle
     velocity, acceleration = motion.rear_axle_velocity_2d, motion.rear_axle_acceleration_2d
-    turning = state.tire_steering_angle, motion.angular_velocity, motion.angular_acceleration
-    return [*state.rear_axle.serialize(), velocity.x, acceleration.x, *turning, velocity.y, acceleration.y]
+    # A state that was interpolated from a trajectory has lost its yaw rate.
+    yaw_rate = (
+        motion.angular_velocity
+        or velocity.x * float(np.tan(steering)) / state.car_footprint.vehicle_parameters.wheel_base
+    )
+    turning = steering, yaw_rate, motion.angular_acceleration
+    return np.array([*state.rear_axle.serialize(), velocity.x, acceleration.x, *turning, velocity.y, acceleration.y])
+
+
+def _vehicle(state: EgoState) -> Vehicle:
+    sizes = state.car_footprint.vehicle_parameters
+    return Vehicle(*map(float, (sizes.front_length, sizes.rear_axle_to_center, sizes.half_width, sizes.wheel_base)))
 
 
 class Observer:
@@ -49,7 +71,8 @@ class Observer:
         self._tracks: dict[str, int] = {}
         self._frames: dict[int, np.ndarray] = {}
         self._noted: set[str] = set()
-        self._first_time = 0
+        self._vehicle, self._memory = PACIFICA, blank_memory(1, device)
+        self._first_time = self._first_step = 0
         self.seconds = 0.0  # since the first step
 
     @functools.cached_property
@@ -67,12 +90,13 @@ class Observer:
 
     def read(self, current: PlannerInput) -> SceneContext:
         now = current.history.ego_states[-1]
-        self._first_time = self._first_time or now.time_us
         ego = self._ego(current.history)
         if self._route is None:
+            self._first_time, self._first_step = now.time_us, current.iteration.index
             self._route, faults = repair_route(self._map, self._block_ids, ego, self._goal)
             if faults:
                 self.note(f"Repaired the route: {'; '.join(faults)}")
+        self._vehicle = _vehicle(now)  # a logged state is always the Pacifica's, so it may change after the first step
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
             (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
@@ -80,13 +104,13 @@ class Observer:
         ]
         if any(lane not in self._map.lane_index for lane, _ in lights):
             self.note("Left out a traffic light whose connector is not in the map")
-        step = current.iteration.index
+        step = self._first_step + round(self.seconds / STEP_SECONDS)  # the simulation may run at another rate
         context = self._context(ego, self._boxes(current.history, step), lights, step, self._route)
-        own = context.scene.own[0].tolist()
+        self._memory, own = context.scene.memory, context.scene.own[0].tolist()
         if own[OWN.lost]:
             self.note("No lane near the ego runs its way, so it keeps its heading")
-        if own[OWN.touching]:
-            self.note("The ego touches an object, which the check therefore ignores")
+        if own[OWN.held_by] != NONE:
+            self.note("The ego touches an object, so it stops")
         return context
 
     def note(self, reason: str) -> None:
@@ -101,7 +125,7 @@ class Observer:
         self._tracks, self._frames = {}, {}
 
     def _ego(self, history: Any) -> np.ndarray:
-        ego = np.array(ego_row(history.ego_states[-1]))
+        ego = ego_row(history.ego_states[-1])
         if not np.isfinite(ego).all():
             # To a moving car, a plan that starts from rest is an order to brake.
             self.note("The ego's state is not finite, so it is taken to stand at its last finite pose")
@@ -120,10 +144,9 @@ class Observer:
         status = np.zeros((1, len(STATUS)), np.int32)
         status[0, [STATUS.step, STATUS.slots, STATUS.lights]] = step, boxes.shape[1], len(rows)
         seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
-        route_context = RouteContext(self._loaded[1], [self._map], [self._block_ids], [route])
-        return SceneContext(
-            route_context, to_device(seen, self._device), torch.zeros(1, dtype=torch.int64, device=self._device)
-        )
+        route_context = RouteContext(self._loaded[1], [self._map], [self._block_ids], [route], self._vehicle)
+        route_indices = torch.zeros(1, dtype=torch.int64, device=self._device)
+        return SceneContext(route_context, to_device(seen, self._device), route_indices, self._memory)
 
     def _boxes(self, history: Any, step: int) -> np.ndarray:
         """The ring of boxes, resampled to 10 Hz whatever the history's rate and length."""

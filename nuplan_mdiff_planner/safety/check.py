@@ -19,15 +19,15 @@ from simulator_accel.kernel_api import (
     Kernel,
     Roads,
     centre_acceleration,
-    ego_rectangle,
     fit_plan,
     scalar,
     track_plan,
+    vehicle_rectangle,
 )
 
 from ..scene.context import SceneContext
 from ..scene.frenet import locate
-from ..scene.layout import FORECAST_FRAMES, FORECAST_SECONDS, OWN, Scene
+from ..scene.layout import FORECAST_FRAMES, FORECAST_SECONDS, OWN, Scene, vehicle_of
 from .costs import DISCOUNT, FORECAST_DISCOUNT, TERM, Frame, add_frame_costs, add_step_costs
 
 _STEPS_PER_FRAME = round(FORECAST_SECONDS / STEP_SECONDS)
@@ -56,22 +56,25 @@ def check_plan(
 ) -> None:
     """Fills `terms` [TERM] for a plan of CHECKED_POSES poses in row `b`, using one row of the workspace."""
     ego, profile, map_index = work.ego[row], work.profile[row], seen.status[b, STATUS.map]
+    vehicle = vehicle_of(scene.own[b])
     for column in range(len(EGO)):
         ego[column] = seen.ego[b, column]
     for column in range(len(TERM)):
         terms[column] = 0.0
     fit_plan(plan, profile)
-    station, forward = scene.own[b, OWN.station], centre_acceleration(ego)
+    station, forward = scene.own[b, OWN.station], centre_acceleration(ego, vehicle.centre)
     weight = forecast_weight = FORECAST_SECONDS
     for number in range(1, FORECAST_FRAMES):
         for step in range((number - 1) * _STEPS_PER_FRAME, number * _STEPS_PER_FRAME):
             acceleration = ego[EGO.acceleration]
-            track_plan(ego, plan, profile, step, STEP_SECONDS)
-            forward += _SMOOTHING * (centre_acceleration(ego) - forward)
+            track_plan(ego, plan, profile, step, STEP_SECONDS, vehicle.wheelbase)
+            forward += _SMOOTHING * (centre_acceleration(ego, vehicle.centre) - forward)
             add_step_costs(ego, acceleration, forward, weight / _STEPS_PER_FRAME, terms)
         speed, before = max(ego[EGO.speed], 0.0), station
         station, offset = locate(scene.line[b], ego[EGO.x], ego[EGO.y], station + speed * FORECAST_SECONDS)
-        now = Frame(number, ego_rectangle(ego), speed, station, offset, station - before, weight, forecast_weight)
+        now = Frame(
+            number, vehicle_rectangle(ego, vehicle), speed, station, offset, station - before, weight, forecast_weight
+        )
         if add_frame_costs(roads, map_index, scene, b, now, work.lanes[row], terms):
             return
         weight *= DISCOUNT
@@ -92,3 +95,16 @@ def check_plans(context: SceneContext, plans: Tensor) -> Tensor:
     work = allocate_workspace(count, context.device)
     check_each_plan(count, context.roads, context.seen, context.scene, plans.contiguous(), work, terms)
     return terms
+
+
+@Kernel
+def take_first_step(b: int, egos: Array, plans: Array, wheelbase: float, profiles: Array) -> None:
+    fit_plan(plans[b], profiles[b])
+    track_plan(egos[b], plans[b], profiles[b], 0, STEP_SECONDS, wheelbase)
+
+
+def first_steps(egos: Tensor, plans: Tensor, wheelbase: float) -> Tensor:
+    """The states [B, EGO] in which the check has the egos after one step of plans [B, poses, 3]."""
+    egos, profiles = egos.clone(), plans.new_empty(len(plans), len(PROFILE), plans.shape[1])
+    take_first_step(len(egos), egos, plans.contiguous(), wheelbase, profiles)
+    return egos

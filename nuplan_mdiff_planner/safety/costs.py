@@ -10,20 +10,10 @@ import math
 from typing import Any, NamedTuple
 
 from simulator_accel import EGO, STEP_SECONDS
-from simulator_accel.kernel_api import (
-    EGO_CENTRE,
-    EGO_FRONT,
-    Array,
-    Rectangle,
-    Roads,
-    clip,
-    corner,
-    distance_off_road,
-    scalar,
-)
+from simulator_accel.kernel_api import Array, Rectangle, Roads, clip, corner, distance_off_road, scalar
 
 from ..scene.frenet import aligned_lane, following_speed, line_value
-from ..scene.layout import FORECAST_SECONDS, LINE, OWN, RED_LIGHT_OVERHANG, Scene
+from ..scene.layout import FORECAST_SECONDS, LINE, OWN, STOP_LINE_OVERHANG, Scene
 from .encounters import CLOSE_CALL_FAULT, excess, meet_objects
 
 
@@ -35,7 +25,7 @@ class Terms(NamedTuple):
     clearance: Any  # passing too near or too fast
     off_road: Any
     wrong_way: Any  # driving against a lane, across it or on none
-    red_light: Any  # metres past the stop line
+    stop_line: Any  # metres past it
     speeding: Any  # m/s over the limit
     discomfort: Any  # motion near nuPlan's comfort bounds
     tailgating: Any  # m/s over the speed from which the ego could stop behind its leader
@@ -55,7 +45,7 @@ WEIGHTS = Terms(
     clearance=6.0,
     off_road=80.0,
     wrong_way=1.0,
-    red_light=60.0,
+    stop_line=60.0,
     speeding=3.0,
     discomfort=1.0,
     tailgating=1.0,
@@ -186,23 +176,25 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     box, speed, station, offset, weight = now.box, now.speed, now.station, now.offset, now.weight
     others, certain = scene.futures[b, now.number, : int(own[OWN.tracked])], now.number <= _CERTAIN_FRAMES
 
-    collision, close_call, clearance = meet_objects(objects, others, box, speed, abs(offset) < _IN_LANE_OFFSET)
+    collision, close_call, clearance = meet_objects(
+        objects, others, box, own[OWN.centre], speed, abs(offset) < _IN_LANE_OFFSET
+    )
     if collision > 0:
         terms[TERM.collision] = collision * now.forecast_weight / FORECAST_SECONDS
         terms[TERM.unsafe] = max(terms[TERM.unsafe], 1.0 * certain)
         return True
     off_road = _off_road(roads, map_index, box, lanes)
-    overrun = station + EGO_FRONT - own[OWN.red_light]
+    overrun = station + own[OWN.front] - own[OWN.stop_line]
     too_close = now.number <= _IMMINENT_FRAMES and close_call > CLOSE_CALL_FAULT
-    if (certain and off_road >= 1) or overrun > RED_LIGHT_OVERHANG - 0.1 or too_close:
+    if (certain and off_road >= 1) or overrun > STOP_LINE_OVERHANG - 0.1 or too_close:
         terms[TERM.unsafe] = 1.0
     terms[TERM.close_call] += now.forecast_weight * close_call
     terms[TERM.clearance] += now.forecast_weight * clearance
     terms[TERM.off_road] += now.forecast_weight * off_road * off_road * (1 + off_road)
-    terms[TERM.red_light] += weight * clip(overrun + _STOP_LINE_MARGIN, 0.0, _FARTHEST_OVERRUN)
+    terms[TERM.stop_line] += weight * clip(overrun + _STOP_LINE_MARGIN, 0.0, _FARTHEST_OVERRUN)
     if abs(offset) > _OUT_OF_LANE_OFFSET:
         terms[TERM.wrong_way] += weight * _wrong_way(roads, map_index, box, speed, lanes)
-    limit = line[int(clip(station + EGO_CENTRE, 0.0, len(line) - 1.0)), LINE.limit]
+    limit = line[int(clip(station + own[OWN.centre], 0.0, len(line) - 1.0)), LINE.limit]
     terms[TERM.speeding] += weight * excess(speed, limit) * (limit > 0)
     slant = box.sin * line_value(line, station, LINE.cos) - box.cos * line_value(line, station, LINE.sin)
     too_fast = excess(speed, following_speed(objects, others, 0.0, station, offset + _BUMPER_LEVER * slant))

@@ -74,7 +74,7 @@ def _crowding(about: Array, gap: float, speed: float, passing: float, cosine: fl
 
 @scalar
 def meet_objects(
-    objects: Array, frame: Array, ego: Rectangle, speed: float, in_lane: bool
+    objects: Array, frame: Array, ego: Rectangle, centre: float, speed: float, in_lane: bool
 ) -> tuple[float, float, float]:
     """The severity of a collision that would be the ego's fault, of close calls, and of passing too near."""
     collision = close_call = clearance = 0.0
@@ -90,7 +90,7 @@ def meet_objects(
         if apart > _NEAR + closing * _CLOSE_CALL_SECONDS:
             continue
         other = load_rectangle(frame[i], 0)
-        gap, bearing = separation(ego, other), bearing_cosine(ego, other.x, other.y)
+        gap, bearing = separation(ego, other), bearing_cosine(ego, centre, other.x, other.y)
         if gap <= 0:
             if speed <= STOPPED_SPEED or (other_speed > STOPPED_SPEED and bearing < -AHEAD_COSINE):
                 clearance += _BEING_HIT

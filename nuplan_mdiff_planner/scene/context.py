@@ -7,33 +7,48 @@ import copy
 import torch
 from torch import Tensor
 
-from simulator_accel import STATUS, Observation, map_arrays
-from simulator_accel.kernel_api import Array, Kernel, Roads, ago
+from simulator_accel import EGO, STATUS, Observation, map_arrays
+from simulator_accel.kernel_api import Array, Kernel, Roads, Vehicle, ago, vehicle_rectangle
 
 from .forecast import forecast
-from .layout import Scene, allocate_scene
-from .reference_line import lay_reference_line
+from .lane_choice import choose_lane
+from .layout import OWN, Scene, allocate_scene
+from .memory import recall
+from .reference_line import add_ceiling, lay_reference_line
+from .right_of_way import choose_stop_line
 from .route_context import RouteContext
 
 
 @Kernel
-def read_scene(b: int, roads: Roads, seen: Observation, routes: Array, scene: Scene) -> None:
-    map_index, lights = seen.status[b, STATUS.map], seen.lights[b, : seen.status[b, STATUS.lights]]
-    boxes = seen.boxes[ago(seen, b, 0)]
-    lay_reference_line(
-        roads, map_index, routes[b], lights, seen.ego[b], boxes, scene.line[b], scene.own[b], scene.lanes[b]
+def read_scene(
+    b: int, roads: Roads, seen: Observation, routes: Array, vehicle: Vehicle, memory: Array, scene: Scene
+) -> None:
+    map_index, ego, own = seen.status[b, STATUS.map], seen.ego[b], scene.own[b]
+    own[OWN.front], own[OWN.centre], own[OWN.half_width], own[OWN.wheelbase] = vehicle
+    recall(memory[b], seen.status[b, STATUS.step], scene.memory[b])
+    lane, arc = choose_lane(
+        roads, map_index, routes[b], vehicle_rectangle(ego, vehicle), ego[EGO.speed], scene.lanes[b]
     )
+    lay_reference_line(roads, seen, routes[b], scene, b, lane, arc)
     forecast(roads, seen, scene, b)
+    choose_stop_line(roads, map_index, ego, scene, b)
+    add_ceiling(ego, seen.boxes[ago(seen, b, 0)], scene.line[b], own)
 
 
 class SceneContext:
-    """The reference line and forecasts for each row of an observation. `route_indices` names each row's route."""
+    """The reference line, forecasts and stop line for each row of an observation.
 
-    def __init__(self, route_context: RouteContext, seen: Observation, route_indices: Tensor) -> None:
+    `route_indices` names each row's route. `memory` is `scene.memory` of the step before, if there was one.
+    """
+
+    def __init__(
+        self, route_context: RouteContext, seen: Observation, route_indices: Tensor, memory: Tensor | None = None
+    ) -> None:
         self.route_context, self.seen, self.route_indices = route_context, seen, route_indices
         self.roads, self.device = route_context.roads, route_context.device
         self.scene = allocate_scene(len(self), self.device)
-        read_scene(len(self), self.roads, seen, route_context.routes[route_indices], self.scene)
+        routes, memory = route_context.routes[route_indices], self.scene.memory if memory is None else memory
+        read_scene(len(self), self.roads, seen, routes, route_context.vehicle, memory, self.scene)
 
     def __len__(self) -> int:
         return len(self.seen.ego)

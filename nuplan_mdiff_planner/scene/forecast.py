@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from simulator_accel import BOX, KIND, STATUS, STEP_SECONDS, Observation
+from simulator_accel import BOX, EGO, KIND, STATUS, STEP_SECONDS, Observation
 from simulator_accel.kernel_api import (
-    EGO_CENTRE,
     FAR,
     MEASURE,
     NONE,
@@ -19,7 +18,6 @@ from simulator_accel.kernel_api import (
     ago,
     box_rectangle,
     clip,
-    ego_rectangle,
     lanes_at,
     load_rectangle,
     norm,
@@ -29,28 +27,35 @@ from simulator_accel.kernel_api import (
     separation,
     store_rectangle,
     to_frame,
+    vehicle_rectangle,
     wrap,
 )
 
+from .contact import holds_ego
 from .frenet import line_value, locate, nearest_station, straightest_successor
-from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, STATIONS, TRACKED, Scene
+from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, STATIONS, TRACKED, Scene, vehicle_of
+from .velocity import believed_velocity
 
 _MEMORY_STEPS = 3  # a box that flickers out is carried on for this long
+_PERSON_MEMORY_STEPS = 8  # people are small, and are lost for longer
 _TREND_STEPS = 5
 _LEAST_SPEED = 0.35  # m/s; below it, velocity is taken for noise
 _RANGE = 130.0  # m
+_SIDE_MARGIN = 0.15  # m beside the ego within which an object is in its way
+_STANDING_GAP = 2.0  # m that it stops behind one
+_HEADWAY = 0.9  # s that it allows for reacting to one
 
 
 @scalar
-def _remoteness(line: Array, own: Array, box: Array) -> float:
+def _remoteness(line: Array, own: Array, box: Array, vx: float, vy: float) -> float:
     """How far the object stays from where the ego can get in the next 3 s, with sideways metres counting more."""
     station = nearest_station(line, box[BOX.x], box[BOX.y])
     least = FAR
     for sample in range(4):
         seconds = 1.0 * sample
-        station, offset = locate(line, box[BOX.x] + seconds * box[BOX.vx], box[BOX.y] + seconds * box[BOX.vy], station)
+        station, offset = locate(line, box[BOX.x] + seconds * vx, box[BOX.y] + seconds * vy, station)
         aside = max(min(abs(offset), abs(offset - own[OWN.offset])) - box[BOX.width] / 2 - 1.0, 0.0)
-        ahead = station - own[OWN.station] - EGO_CENTRE
+        ahead = station - own[OWN.station] - own[OWN.centre]
         along = max(ahead - (own[OWN.speed] + 2) * seconds, 2 * (own[OWN.speed] * seconds / 2 - ahead))
         least = min(least, 4 * aside + 0.3 * max(along, 0.0) + 0.05 * abs(ahead))
     return least
@@ -61,14 +66,15 @@ def _select(seen: Observation, b: int, line: Array, own: Array, objects: Array) 
     count = 0
     for slot in range(seen.status[b, STATUS.slots]):
         age = 0
-        while age <= _MEMORY_STEPS and not seen.boxes[ago(seen, b, age)][slot, BOX.present]:
+        while age < _PERSON_MEMORY_STEPS and not seen.boxes[ago(seen, b, age)][slot, BOX.present]:
             age += 1
-        if age > _MEMORY_STEPS:
-            continue
         box = seen.boxes[ago(seen, b, age)][slot]
-        if norm(box[BOX.x] - seen.ego[b, 0], box[BOX.y] - seen.ego[b, 1]) > _RANGE:
+        if not box[BOX.present] or (age > _MEMORY_STEPS and box[BOX.kind] != KIND.pedestrian):
             continue
-        remoteness = _remoteness(line, own, box)
+        if norm(box[BOX.x] - seen.ego[b, EGO.x], box[BOX.y] - seen.ego[b, EGO.y]) > _RANGE:
+            continue
+        vx, vy = believed_velocity(seen, b, slot, age)
+        remoteness = _remoteness(line, own, box, vx, vy)
         row = count
         while row > 0 and objects[row - 1, OBJECT.remoteness] > remoteness:
             row -= 1
@@ -76,18 +82,20 @@ def _select(seen: Observation, b: int, line: Array, own: Array, objects: Array) 
             continue
         count = min(count + 1, TRACKED)
         for moved in range(count - 1, row, -1):
-            for column in range(OBJECT.age + 1):
+            for column in range(OBJECT.vy + 1):
                 objects[moved, column] = objects[moved - 1, column]
         objects[row, OBJECT.remoteness], objects[row, OBJECT.slot], objects[row, OBJECT.age] = remoteness, slot, age
+        objects[row, OBJECT.vx], objects[row, OBJECT.vy] = vx, vy
     return count
 
 
 @scalar
-def _trend(box: Array, earlier: Array, speed: float) -> tuple[float, float]:
+def _trend(box: Array, earlier: Array) -> tuple[float, float]:
     """Acceleration and yaw rate over the last half second."""
     if not earlier[BOX.present] or earlier[BOX.track] != box[BOX.track]:
         return 0.0, 0.0
     seconds = _TREND_STEPS * STEP_SECONDS
+    speed = norm(np.float64(box[BOX.vx]), np.float64(box[BOX.vy]))
     acceleration = (speed - norm(np.float64(earlier[BOX.vx]), np.float64(earlier[BOX.vy]))) / seconds
     return clip(acceleration, -5.0, 2.0), clip(
         wrap(np.float64(box[BOX.heading]) - earlier[BOX.heading]) / seconds, -0.6, 0.6
@@ -114,16 +122,18 @@ def _followed_lane(
 
 @scalar
 def _forecast_moving(
-    roads: Roads, map_index: int, box: Array, earlier: Array, late: float, future: Array, lanes: Array
+    roads: Roads, map_index: int, box: Array, earlier: Array, about: Array, future: Array, lanes: Array
 ) -> None:
-    """Fills the rectangles and speeds of `future` [frames, FUTURE] from a box that is `late` seconds old."""
+    """Fills the rectangles and speeds of `future` [frames, FUTURE]."""
     x, y, cos, sin, half_length, half_width = box_rectangle(box)
-    vx, vy = np.float64(box[BOX.vx]), np.float64(box[BOX.vy])
+    vx, vy, late = about[OBJECT.vx], about[OBJECT.vy], about[OBJECT.age] * STEP_SECONDS
     x, y, speed = x + late * vx, y + late * vy, norm(vx, vy)
     acceleration = yaw_rate = arc = offset = drift = angle = 0.0
     lane, vertex = NONE, 0
-    if box[BOX.kind] != KIND.pedestrian:
-        acceleration, yaw_rate = _trend(box, earlier, speed)
+    if box[BOX.kind] == KIND.pedestrian:
+        cos, sin = vx / speed, vy / speed  # a person's box may face any way
+    else:
+        acceleration, yaw_rate = _trend(box, earlier)
         if vx * cos + vy * sin > 0.7 * speed:
             lane, arc = _followed_lane(
                 roads, map_index, Rectangle(x, y, cos, sin, half_length, half_width), speed, yaw_rate, lanes
@@ -180,17 +190,15 @@ def place_on_line(line: Array, state: Array, near: float) -> None:
 def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     count = _select(seen, b, line, own, objects)
-    own[OWN.tracked], own[OWN.touching] = count, 0
-    ego = ego_rectangle(seen.ego[b])
+    own[OWN.tracked], own[OWN.held_by] = count, NONE
+    ego = vehicle_rectangle(seen.ego[b], vehicle_of(own))
     for i in range(count):
         slot, age, future = int(objects[i, OBJECT.slot]), int(objects[i, OBJECT.age]), scene.futures[b, :, i]
         box = seen.boxes[ago(seen, b, age)][slot]
-        moving = norm(box[BOX.vx], box[BOX.vy]) > _LEAST_SPEED
+        moving = norm(objects[i, OBJECT.vx], objects[i, OBJECT.vy]) > _LEAST_SPEED
         if moving:
             earlier = seen.boxes[ago(seen, b, age + _TREND_STEPS)][slot]
-            _forecast_moving(
-                roads, seen.status[b, STATUS.map], box, earlier, age * STEP_SECONDS, future, scene.lanes[b]
-            )
+            _forecast_moving(roads, seen.status[b, STATUS.map], box, earlier, objects[i], future, scene.lanes[b])
         else:
             store_rectangle(future[0], 0, box_rectangle(box))
             future[0, FUTURE.speed] = 0.0
@@ -211,4 +219,8 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
         follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < 1.7
         objects[i, OBJECT.kind], objects[i, OBJECT.moving] = box[BOX.kind], moving
         touches = separation(ego, load_rectangle(future[0], 0)) <= 0
-        objects[i, OBJECT.ignored], own[OWN.touching] = follows or touches, touches or own[OWN.touching] > 0
+        if touches and holds_ego(ego, own[OWN.speed], objects[i], future[0]):
+            own[OWN.held_by] = i
+        objects[i, OBJECT.ignored] = follows or touches
+        objects[i, OBJECT.reach], objects[i, OBJECT.gap] = ego.half_width + _SIDE_MARGIN, own[OWN.front] + _STANDING_GAP
+        objects[i, OBJECT.headway] = _HEADWAY

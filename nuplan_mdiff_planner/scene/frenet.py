@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 
 from simulator_accel.kernel_api import (
-    EGO_FRONT,
-    EGO_HALF_WIDTH,
     FAR,
     LANE,
     MEASURE,
@@ -24,8 +22,7 @@ from simulator_accel.kernel_api import (
 from .layout import FUTURE, LINE, OBJECT, STATIONS
 
 _FOLLOWING_BRAKING = 2.4  # m/s2
-_FOLLOWING_DELAY = 0.9  # s
-_STANDING_GAP = 2.0  # m
+_LEAST_AHEAD = 2.0  # m from the rear axle; a nearer centre is beside the ego, not before it
 
 
 @scalar
@@ -118,14 +115,14 @@ def following_speed(objects: Array, frame: Array, later: float, station: float, 
     """
     lowest = FAR
     for i in range(len(frame)):
-        overlap = frame[i, FUTURE.half_across] + EGO_HALF_WIDTH + 0.15 - abs(frame[i, FUTURE.offset] - offset)
+        overlap = frame[i, FUTURE.half_across] + objects[i, OBJECT.reach] - abs(frame[i, FUTURE.offset] - offset)
         if overlap <= 0 or objects[i, OBJECT.ignored]:
             continue
         ahead = frame[i, FUTURE.station] + later * frame[i, FUTURE.speed_along] - station
-        if ahead < EGO_FRONT / 2:
+        if ahead < _LEAST_AHEAD:
             continue
-        room = ahead - frame[i, FUTURE.half_along] - EGO_FRONT - _STANDING_GAP
-        lag = _FOLLOWING_BRAKING * _FOLLOWING_DELAY
+        room = ahead - frame[i, FUTURE.half_along] - objects[i, OBJECT.gap]
+        lag = _FOLLOWING_BRAKING * objects[i, OBJECT.headway]
         energy = lag * lag + max(frame[i, FUTURE.speed_along], 0.0) ** 2 + 2 * _FOLLOWING_BRAKING * room
         lowest = min(lowest, max(math.sqrt(max(energy, 0.0)) - lag, 0.0) + 40 * max(0.35 - overlap, 0.0))
     return lowest

@@ -1,4 +1,4 @@
-"""The route context: the maps and routes that a planner is given before it drives."""
+"""The route context: the maps, routes and vehicle that a planner is given before it drives."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from simulator_accel import RoadMap, Scenarios
-from simulator_accel.kernel_api import NONE, Roads
+from simulator_accel.kernel_api import NONE, PACIFICA, Roads, Vehicle
 
 from .routes import ROUTE, repair_route
 
@@ -20,9 +20,15 @@ class RouteContext:
     """Maps, in the order of `roads`, and for each route its roadblock ids as logged and its repaired table."""
 
     def __init__(
-        self, roads: Roads, maps: Sequence[RoadMap], block_ids: Sequence[tuple[str, ...]], tables: Sequence[np.ndarray]
+        self,
+        roads: Roads,
+        maps: Sequence[RoadMap],
+        block_ids: Sequence[tuple[str, ...]],
+        tables: Sequence[np.ndarray],
+        vehicle: Vehicle = PACIFICA,
     ) -> None:
         self.roads, self.maps, self.block_ids, self.device = roads, maps, block_ids, roads.lanes.device
+        self.vehicle = vehicle
         routes = np.full((len(tables), max(1, *map(len, tables)), len(ROUTE)), NONE, np.int32)
         for route, table in zip(routes, tables):
             route[: len(table)] = table

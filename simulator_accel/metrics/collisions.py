@@ -18,10 +18,10 @@ _TTC_HORIZON = 0.9  # the last of nuPlan's projections under its bound of 0.95 s
 
 
 @scalar
-def bearing_cosine(ego: Rectangle, x: float, y: float) -> float:
-    """Seen from the rear axle. A box is ahead above AHEAD_COSINE, and behind below its negative."""
+def bearing_cosine(ego: Rectangle, centre: float, x: float, y: float) -> float:
+    """Seen from the rear axle, which is `centre` m back. Ahead is above AHEAD_COSINE, behind below its negative."""
     forward, left = to_frame(x - ego.x, y - ego.y, ego.cos, ego.sin)
-    return (forward + EGO_CENTRE) / (norm(forward + EGO_CENTRE, left) + 1e-12)
+    return (forward + centre) / (norm(forward + centre, left) + 1e-12)
 
 
 @scalar
@@ -43,13 +43,13 @@ def _touches_soon(ego: Rectangle, speed: float, other: Rectangle, other_speed: f
 @scalar
 def check_boxes(
     roads: Roads, map_index: int, ego: Rectangle, speed: float, boxes: Array, touched: Array, corners: Array
-) -> tuple[int, int, bool]:
-    """New at-fault collisions with road users and with objects, and whether time to collision is under its bound.
+) -> tuple[int, int, int, bool]:
+    """New at-fault collisions with road users and with objects, the slot of one or NONE, and any close call.
 
     `touched` holds, for each slot, the track that has already met the ego; a track counts only once.
     """
     users = objects = 0
-    close_call = False
+    hit, close_call = NONE, False
     for slot in range(len(boxes)):
         if boxes[slot, BOX.present] == 0:
             continue
@@ -62,14 +62,14 @@ def check_boxes(
         if touched[slot] == boxes[slot, BOX.track]:
             continue
         other = box_rectangle(boxes[slot])
-        bearing = bearing_cosine(ego, other.x, other.y)
+        bearing = bearing_cosine(ego, EGO_CENTRE, other.x, other.y)
         if separation(ego, other) <= 0:
             touched[slot] = boxes[slot, BOX.track]
             if speed <= STOPPED_SPEED or (other_speed > STOPPED_SPEED and bearing < -AHEAD_COSINE):
                 continue
             head_on = other_speed <= STOPPED_SPEED or separation(_front_edge(ego), other) <= 0
             if head_on or not in_one_lane(roads, map_index, ego, corners):
-                close_call = True
+                hit, close_call = slot, True
                 if boxes[slot, BOX.kind] <= KIND.bicycle:
                     users += 1
                 else:
@@ -82,4 +82,4 @@ def check_boxes(
                 or polygon_holds(roads, map_index, LAYER.intersection, NONE, axle_x, axle_y)
                 or not in_one_lane(roads, map_index, ego, corners)
             )
-    return users, objects, close_call
+    return users, objects, hit, close_call

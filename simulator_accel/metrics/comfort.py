@@ -30,9 +30,9 @@ TRACE = _Trace()
 
 
 @scalar
-def centre_acceleration(ego: Array) -> float:
+def centre_acceleration(ego: Array, centre: float) -> float:
     """As nuPlan defines it, with both rotational terms on the forward axis."""
-    return ego[EGO.acceleration] + EGO_CENTRE * (ego[EGO.yaw_rate] ** 2 + ego[EGO.yaw_acceleration])
+    return ego[EGO.acceleration] + centre * (ego[EGO.yaw_rate] ** 2 + ego[EGO.yaw_acceleration])
 
 
 @scalar
@@ -41,7 +41,7 @@ def record(ego: Array, x: float, y: float, trace: Array, step: int) -> None:
     trace[step, TRACE.x], trace[step, TRACE.y] = x, y
     trace[step, TRACE.heading] = before + wrap(ego[EGO.heading] - before)
     trace[step, TRACE.speed] = norm(ego[EGO.speed], ego[EGO.side_speed])
-    trace[step, TRACE.forward] = centre_acceleration(ego)
+    trace[step, TRACE.forward] = centre_acceleration(ego, EGO_CENTRE)
     trace[step, TRACE.sideways] = ego[EGO.side_acceleration]
     trace[step, TRACE.magnitude] = norm(ego[EGO.acceleration], ego[EGO.side_acceleration])
 

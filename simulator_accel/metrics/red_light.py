@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..columns import COLOUR, EGO_HALF_LENGTH, STEP_SECONDS
+from ..columns import COLOUR, EGO_HALF_LENGTH, LIGHT_HOLD_STEPS, STEP_SECONDS
 from ..episode import INFO, Logs, light_rows
 from ..launch import Array, scalar
 from ..road_map import LANE, Roads
-from ..road_queries import light_colour
+from ..road_queries import leads_to, light_colour
 from .comfort import TRACE
 from .lanes import on_connector
 
@@ -23,26 +23,45 @@ def _on_expert_route(roads: Roads, route: Array, lane: int) -> bool:
 
 
 @scalar
-def _is_red(roads: Roads, logs: Logs, episode: int, step: int, connectors: Array) -> bool:
-    """Connectors overlap where they begin. The one on the expert's route decides, or else all must be red."""
-    lights = logs.lights[light_rows(logs, episode, step)]
-    all_red = True
+def _held_colour(roads: Roads, logs: Logs, episode: int, step: int, lane: int) -> int:
+    """The last colour that was reported within LIGHT_HOLD_STEPS."""
+    for earlier in range(step, max(step - LIGHT_HOLD_STEPS, 0) - 1, -1):
+        colour = light_colour(
+            roads, logs.info[episode, INFO.map], logs.lights[light_rows(logs, episode, earlier)], lane
+        )
+        if colour != COLOUR.unknown:
+            return colour
+    return COLOUR.unknown
+
+
+@scalar
+def _colour(roads: Roads, logs: Logs, episode: int, step: int, connectors: Array) -> int:
+    """Connectors overlap where they begin. The one on the expert's route decides, or else the most permissive."""
+    mildest = COLOUR.red
     for i in range(1, connectors[0] + 1):
-        red = light_colour(roads, logs.info[episode, INFO.map], lights, connectors[i]) == COLOUR.red
+        colour = _held_colour(roads, logs, episode, step, connectors[i])
         if _on_expert_route(roads, logs.expert_route[episode], connectors[i]):
-            return red
-        all_red = all_red and red
-    return all_red
+            return colour
+        mildest = min(mildest, colour)
+    return mildest
+
+
+@scalar
+def _stays_on_connector(roads: Roads, before: Array, now: Array) -> bool:
+    """False too where the lane between two connectors is so short that one step passes it."""
+    if not on_connector(roads, before):
+        return False
+    return not leads_to(roads, roads.successors[roads.lanes[before[1], LANE.first_successor]], now[1])
 
 
 @scalar
 def runs_red_light(roads: Roads, logs: Logs, episode: int, step: int, trace: Array, lanes: Array) -> bool:
-    """Whether the box centre has just entered a connector that was already red at a stopping distance from it."""
-    if step == 0 or not on_connector(roads, lanes[step]) or on_connector(roads, lanes[step - 1]):
+    """Whether the box centre has just entered a connector on red, which was amber or red at a stopping distance."""
+    if step == 0 or not on_connector(roads, lanes[step]) or _stays_on_connector(roads, lanes[step - 1], lanes[step]):
         return False
     room = -EGO_HALF_LENGTH  # between the front bumper and the connector
     for earlier in range(step, -1, -1):
-        if not _is_red(roads, logs, episode, earlier, lanes[step]):
+        if _colour(roads, logs, episode, earlier, lanes[step]) < (COLOUR.red if earlier == step else COLOUR.yellow):
             return False
         speed = trace[earlier, TRACE.speed]
         if room >= speed * _REACTION_SECONDS + speed * speed / (2 * _BRAKING):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..columns import METRIC
+from ..columns import BOX, METRIC
 from ..episode import INFO, Logs
 from ..geometry import corner, ego_rectangle
 from ..launch import Array, scalar
@@ -30,6 +30,9 @@ class _Tally(NamedTuple):
     progress: int = 6  # m
     route_index: int = 7
     route_arc: int = 8
+    hit_step: int = 9  # of the first at-fault collision, or NONE
+    hit_track: int = 10
+    hit_kind: int = 11
 
 
 TALLY = _Tally()
@@ -55,6 +58,7 @@ def tally_step(
     if step == 0:
         for column in range(len(tally)):
             tally[column] = 0.0
+        tally[TALLY.hit_step] = tally[TALLY.hit_track] = tally[TALLY.hit_kind] = NONE
         for slot in range(len(touched)):
             touched[slot] = NONE
         index, arc = route_start(roads, route, box.x, box.y)
@@ -71,7 +75,13 @@ def tally_step(
         if distance_off_road(roads, map_index, x, y, lanes[step]) >= OFF_ROAD_TOLERANCE:
             tally[TALLY.left_road] = 1.0
     speed = trace[step, TRACE.speed]
-    users, objects, close_call = check_boxes(roads, map_index, box, speed, boxes, touched, ledger.corners[b])
+    users, objects, hit, close_call = check_boxes(roads, map_index, box, speed, boxes, touched, ledger.corners[b])
+    if hit != NONE and tally[TALLY.hit_step] == NONE:
+        tally[TALLY.hit_step], tally[TALLY.hit_track], tally[TALLY.hit_kind] = (
+            step,
+            boxes[hit, BOX.track],
+            boxes[hit, BOX.kind],
+        )
     tally[TALLY.users_hit] += users
     tally[TALLY.objects_hit] += objects
     tally[TALLY.close_calls] += close_call

@@ -11,7 +11,7 @@ from nuplan_mdiff_planner.evaluation import closed_loop, evaluate
 from nuplan_mdiff_planner.policy import FALLBACK, Policy, Sampling, fallback_driver
 from nuplan_mdiff_planner.safety.check import check_plans
 from nuplan_mdiff_planner.safety.costs import TERM
-from nuplan_mdiff_planner.safety.stops import firm_stop
+from nuplan_mdiff_planner.safety.stops import FIRM, HARD, stopping_plans
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
 from nuplan_mdiff_planner.training.imitation.teacher import teacher_driver
@@ -61,7 +61,7 @@ def test_the_check_tells_safe_plans_from_unsafe_ones():
     context = first_context(scenes)
     terms = check_plans(context, straight_plans(context.seen.ego, 10.0)[:, None])[:, 0]
     assert terms[:, TERM.unsafe].tolist() == [0, 1, 1, 1]
-    assert (terms[:, [TERM.collision, TERM.off_road, TERM.red_light]] > 0).tolist() == [
+    assert (terms[:, [TERM.collision, TERM.off_road, TERM.stop_line]] > 0).tolist() == [
         [False] * 3,
         *np.eye(3, dtype=bool).tolist(),
     ]
@@ -117,12 +117,13 @@ def test_samples_that_are_not_finite_give_way_to_the_fallback(safety_check):
 
 
 @pytest.mark.parametrize("speed", [0.3, 1.0, 3.0, 12.0])
-def test_the_firm_stop_ends_sooner_than_a_standing_plan_and_does_not_roll_back(speed):
+@pytest.mark.parametrize("stop", [FIRM, HARD])
+def test_a_stop_ends_sooner_than_a_standing_plan_and_does_not_roll_back(speed, stop):
     data = TrainingSet([episode(speed=speed)] * 2)
     simulation, speeds = Simulation(data.scenarios), []
     for _ in range(80):
         plans = straight_plans(simulation.observation.ego, 0.0)
-        plans[0] = firm_stop(data.read(simulation))[0, 0]
+        plans[0] = stopping_plans(data.read(simulation))[0, stop]
         simulation.step(plans)
         speeds.append(simulation.observation.ego[:, EGO.speed].tolist())
     firm, standing = (np.array(speeds) > 0.05).sum(0)
@@ -149,7 +150,7 @@ ODD_SCENES = {
 @pytest.mark.parametrize("name", ODD_SCENES)
 def test_odd_scenes_give_finite_drivable_plans(name):
     simulation = Simulation(Scenarios([ODD_SCENES[name]]))
-    for _, decision in zip(range(25), closed_loop(simulation, PlannerConfig().policy())):
+    for _, (_, decision) in zip(range(25), closed_loop(simulation, PlannerConfig().policy())):
         assert torch.dist(decision.plan[0, 0, :2], simulation.observation.ego[0, :2]) < 0.1
         assert decision.plan[0, :, :2].diff(dim=0).norm(dim=-1).max() < 2.5
 
@@ -172,7 +173,7 @@ def test_a_box_seen_for_one_frame_counts_until_it_has_gone_for_good():
     scene.boxes[np.arange(len(scene.boxes)) != scene.start, 0, BOX.present] = 0
     simulation = Simulation(Scenarios([scene]))
     reaches = [
-        decision.plan[0, -1, 0] for _, decision in zip(range(6), closed_loop(simulation, PlannerConfig().policy()))
+        decision.plan[0, -1, 0] for _, (_, decision) in zip(range(6), closed_loop(simulation, PlannerConfig().policy()))
     ]
     assert reaches[0] < 25 < 50 < reaches[-1]
 

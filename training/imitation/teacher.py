@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from nuplan_mdiff_planner.policy import Decision, only_plan
+from nuplan_mdiff_planner.policy import Decision, halt_where_due, only_plan
 from nuplan_mdiff_planner.safety.check import Workspace
 from nuplan_mdiff_planner.safety.costs import WEIGHTS
 from nuplan_mdiff_planner.safety.lattice import copy_motion, follow_road, motion_cost, search, search_lattice
@@ -59,4 +59,4 @@ def teach(context: SceneContext) -> Tensor:
 
 
 def teacher_driver(context: SceneContext) -> Decision:
-    return only_plan(expand_motions(context, teach(context)[:, None]), rule_made=True)
+    return halt_where_due(context, only_plan(expand_motions(context, teach(context)[:, None]), rule_made=True))

@@ -12,13 +12,10 @@ import torch
 
 from simulator_accel import BOX, COLOUR, EGO, KIND, STATUS, Observation
 from simulator_accel.kernel_api import (
-    EGO_FRONT,
-    EGO_HALF_WIDTH,
     FAR,
     MEASURE,
     NONE,
     POINT,
-    WHEELBASE,
     Array,
     Kernel,
     Roads,
@@ -88,7 +85,7 @@ def _spare_speed(allowed: float, speed: float) -> float:
 def _describe_ego(ego: Array, scene: Scene, b: int, side: float, out: Array) -> None:
     line, own = scene.line[b], scene.own[b]
     station, speed, spacing = own[OWN.station], own[OWN.speed], knot_spacing(own)
-    curvature = math.tan(ego[EGO.steering]) / WHEELBASE
+    curvature = math.tan(ego[EGO.steering]) / own[OWN.wheelbase]
     out[0], out[1] = clip(own[OWN.acceleration], -8.0, 4.0), side * own[OWN.offset]
     out[2], out[3] = speed / 8 - 1, 2 / (1 + speed)
     out[4], out[5] = side * _squash(own[OWN.slope] * spacing), side * clip(own[OWN.slope], -1.0, 1.0) * 3
@@ -97,8 +94,8 @@ def _describe_ego(ego: Array, scene: Scene, b: int, side: float, out: Array) -> 
     limit = line_value(line, station, LINE.limit)
     out[8], out[9] = limit > 0, (_spare_speed(limit, speed) if limit > 0 else 0.0)
     out[10] = _spare_speed(line_value(line, station, LINE.ceiling), speed)
-    if own[OWN.red_light] < FAR:
-        room = own[OWN.red_light] - station - EGO_FRONT
+    if own[OWN.stop_line] < FAR:
+        room = own[OWN.stop_line] - station - own[OWN.front]
         out[11], out[12], out[13] = 1.0, 4 / (4 + max(room, -2.0)), min(speed * speed / (2 * max(room, 0.5)), 6.0) / 2
     out[14], out[15] = side * clip(own[OWN.offset], -0.5, 0.5) * 3, clip(speed + own[OWN.acceleration], -1.0, 1.0)
     for corridor in range(len(_CORRIDORS)):
@@ -136,18 +133,18 @@ def _describe_route(roads: Roads, map_index: int, scene: Scene, b: int, side: fl
         curvature = side * line_value(line, station, LINE.curvature)
         out[point, 0], out[point, 1] = curvature * 8, _squash(curvature * own[OWN.speed] ** 2) / 2
         out[point, 2] = _spare_speed(line_value(line, station, LINE.ceiling), own[OWN.speed])
-        out[point, 3] = station + EGO_FRONT > own[OWN.red_light]
+        out[point, 3] = station + own[OWN.front] > own[OWN.stop_line]
         cos, sin = line_value(line, station, LINE.cos), line_value(line, station, LINE.sin)
         for half in range(2):
             direction, first = side * (1 - 2 * half), 4 + 4 * half
             width = _road_width(roads, map_index, line, station, direction, lanes)
-            out[point, first] = _squash(2 * (width - EGO_HALF_WIDTH)) / 2 - 0.5
+            out[point, first] = _squash(2 * (width - own[OWN.half_width])) / 2 - 0.5
             free = _WIDEST_PROBE
             for i in range(int(own[OWN.tracked])):
                 alongside = abs(now[i, FUTURE.station] - station) < now[i, FUTURE.half_along] + step / 2 + 1
                 if alongside and not scene.objects[b, i, OBJECT.moving] and direction * now[i, FUTURE.offset] > 0:
                     free = min(free, direction * now[i, FUTURE.offset] - now[i, FUTURE.half_across])
-            out[point, first + 1] = _squash(2 * (free - EGO_HALF_WIDTH)) / 2 - 1.5
+            out[point, first + 1] = _squash(2 * (free - own[OWN.half_width])) / 2 - 1.5
             for probe in range(2):
                 x, y = line_point(line, station, direction * (1.9 + 1.5 * probe))
                 out[point, first + 2 + probe] = aligned_lane(roads, map_index, x, y, cos, sin, lanes)[2]
@@ -157,14 +154,14 @@ def _describe_route(roads: Roads, map_index: int, scene: Scene, b: int, side: fl
 def _describe_state(line: Array, own: Array, state: Array, seconds: float, side: float, out: Array) -> None:
     """Eight channels for one FUTURE row."""
     station, offset = state[FUTURE.station], state[FUTURE.offset]
-    ahead = station - own[OWN.station] - EGO_FRONT / 2
+    ahead = station - own[OWN.station] - own[OWN.front] / 2
     cos, sin = to_frame(
         state[FUTURE.cos], state[FUTURE.sin], line_value(line, station, LINE.cos), line_value(line, station, LINE.sin)
     )
     out[0], out[1] = _squash((ahead - seconds * own[OWN.speed]) / 3) / 2, _squash(ahead / knot_spacing(own)) / 2
     out[2] = side * _squash(offset) / 2
-    out[3] = clip(abs(offset) - state[FUTURE.half_across] - EGO_HALF_WIDTH, -1.5, 2.0)
-    out[4] = clip(abs(offset - own[OWN.offset]) - state[FUTURE.half_across] - EGO_HALF_WIDTH, -1.5, 2.0)
+    out[3] = clip(abs(offset) - state[FUTURE.half_across] - own[OWN.half_width], -1.5, 2.0)
+    out[4] = clip(abs(offset - own[OWN.offset]) - state[FUTURE.half_across] - own[OWN.half_width], -1.5, 2.0)
     out[5], out[6], out[7] = cos, side * sin, state[FUTURE.half_along] / 2 - 1
 
 

@@ -50,7 +50,7 @@ def tracked(ego, plan, elapsed):
     """The acceleration and steering angle after one step."""
     ego, profile = ego.copy(), np.zeros((len(PROFILE), len(plan)))
     fit_plan(plan, profile)
-    track_plan(ego, plan, profile, elapsed, STEP_SECONDS)
+    track_plan(ego, plan, profile, elapsed, STEP_SECONDS, WHEELBASE)
     return ego[[EGO.acceleration, EGO.steering]]
 
 

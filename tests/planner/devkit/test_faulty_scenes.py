@@ -184,7 +184,7 @@ def test_a_finished_planner_lets_go_of_its_map_and_can_still_plan(new_planner, s
 
     planner, (start, current) = new_planner(), inputs(scenario)
     _load_file.cache_clear()
-    plan, road_map = first_plan(planner, start, current), weakref.ref(planner._observer._map)
+    plan, road_map = first_plan(planner, start, current), weakref.ref(planner._drive.observer._map)
     planner.generate_planner_report()
     _load_file.cache_clear()
     gc.collect()
@@ -208,4 +208,4 @@ def test_finished_planners_hold_next_to_nothing(new_planner, scenario):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held / 100 < 20_000
-    assert len({id(planner._policy.model) for planner in kept}) == 1
+    assert len({id(planner._drive.policy.model) for planner in kept}) == 1

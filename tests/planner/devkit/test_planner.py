@@ -29,9 +29,15 @@ from tests.scenes import scrambled_waypoints
 
 def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scenario, generated_root):
     episode = Dataset(generated_root).episodes()[0]
-    plan = next(closed_loop(Simulation(Scenarios([episode])), PlannerConfig().policy())).plan[0].numpy()
+    simulation = Simulation(Scenarios([episode]))
+    plan = next(closed_loop(simulation, PlannerConfig().policy()))[1].plan
+    simulation.step(plan)
+    plan[0, 1] = simulation.observation.ego[0, :3]  # a trajectory's first step is the simulated one
     np.testing.assert_allclose(
-        first_plan(new_planner(), *inputs(scenario))[:, :2], plan[:, :2] + episode.road_map.origin, rtol=0, atol=1e-4
+        first_plan(new_planner(), *inputs(scenario))[:, :2],
+        plan[0, :, :2].numpy() + episode.road_map.origin,
+        rtol=0,
+        atol=1e-4,
     )
 
 
