@@ -4,6 +4,11 @@ BIN := $(VENV)/bin
 # The release that the bundled weights were made and tested with. Python 3.9 gets the newest that it can.
 TORCH ?= 'torch==2.13.0; python_version >= "3.10"'
 
+# Diffusion Planner's own code, which the importer is tested against, imports these two. They are installed without
+# their requirements, which would replace torch and bring a second OpenCV and a NumPy that breaks the devkit.
+PEER := timm mmengine
+PEER_IMPORTS := addict rich termcolor yapf
+
 .PHONY: demo test lint
 
 demo: $(VENV)/.installed
@@ -24,6 +29,7 @@ $(VENV)/.installed: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet $(TORCH) --editable .
 	touch $@
 
-$(VENV)/.installed-dev: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet $(TORCH) --editable '.[nuplan,sumo,cuda,dev]'
+$(VENV)/.installed-dev: setup.cfg Makefile | $(BIN)/pip
+	$(BIN)/pip install --quiet $(TORCH) $(PEER_IMPORTS) --editable '.[nuplan,sumo,cuda,dev]'
+	$(BIN)/pip install --quiet --no-deps $(PEER)
 	touch $@ $(VENV)/.installed

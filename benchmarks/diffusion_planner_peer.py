@@ -32,7 +32,7 @@ def use_peer() -> Path:
     use_checkout("devkit")
     root = use_checkout("diffusion_planner")
     if not (find_spec("timm") and find_spec("mmengine")):
-        raise FileNotFoundError("Diffusion Planner needs timm and mmengine: see docs/results.md")
+        raise FileNotFoundError("Diffusion Planner needs timm and mmengine, which `make test` installs")
     # timm imports torchvision for image models only, and PyPI's does not load beside a CPU build of torch.
     absent = [] if find_spec("torchvision") or "timm" in sys.modules else [f"torchvision{part}" for part in _VISION]
     sys.modules.update({name: mock.MagicMock() for name in absent})

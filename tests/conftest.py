@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
-import tarfile
 from pathlib import Path
 
 import pytest
 import torch
 
 from benchmarks.peers import use_checkout
-
-_ARCHIVES = Path(__file__).parents[2] / "shared" / "data"
 
 # The devkit's gRPC code needs this before anything imports protobuf, as TensorBoard does.
 os.environ.setdefault("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python")
@@ -33,28 +30,22 @@ def devkit() -> Path:
     return root
 
 
-def _recordings(variable: str, archive: str, factory: pytest.TempPathFactory) -> Path:
-    if variable in os.environ:
-        return Path(os.environ[variable])
-    if not (_ARCHIVES / archive).is_file():
+def _recordings(variable: str) -> Path:
+    if not os.environ.get(variable):
         pytest.skip(f"recordings may not be distributed with the project: set {variable}")
-    folder = factory.mktemp("recordings")
-    with tarfile.open(_ARCHIVES / archive) as tar:
-        tar.extraction_filter = getattr(tarfile, "data_filter", None)
-        tar.extractall(folder)
-    return next(path for path in folder.iterdir() if path.is_dir())
+    return Path(os.environ[variable])
 
 
 @pytest.fixture(scope="session")
-def recorded_root(tmp_path_factory: pytest.TempPathFactory) -> Path:
+def recorded_root() -> Path:
     """A data root of real traffic, for evaluation only."""
-    return _recordings("NUPLAN_DATA_ROOT", "recorded-dev.tar.xz", tmp_path_factory)
+    return _recordings("NUPLAN_DATA_ROOT")
 
 
 @pytest.fixture(scope="session")
-def real_logs(tmp_path_factory: pytest.TempPathFactory) -> list[Path]:
+def real_logs() -> list[Path]:
     """Three of nuPlan's own log databases, without maps."""
-    return sorted(_recordings("NUPLAN_LOGS_ROOT", "nuplan-logs.tar.xz", tmp_path_factory).glob("*.db"))[:3]
+    return sorted(_recordings("NUPLAN_LOGS_ROOT").glob("*.db"))[:3]
 
 
 @pytest.fixture(scope="session")
