@@ -19,15 +19,31 @@ MAX_BYTES = 20_000_000  # a filter with about 900,000 tokens
 _MAX_DEPTH = 20
 _MAX_REPEATED = 1_000_000  # characters and items that aliases may add
 _TOO_DEEP = f"the YAML is nested more than {_MAX_DEPTH} levels deep"
-_NULLS = ("", "~", "null", "Null", "NULL")
 
 
-class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
     """libyaml's fast parser under PyYAML's composer: on deep nesting, the C one can overflow the stack."""
 
     def __init__(self, content: bytes) -> None:
-        yaml.CBaseLoader.__init__(self, content)
+        yaml.CSafeLoader.__init__(self, content)
         yaml.composer.Composer.__init__(self)
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """PyYAML would keep the last of two equal keys without a word."""
+        mapping, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in mapping.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise error_at(key, "a key must be plain text")
+            if key.value in seen:
+                raise error_at(key, f"the key {key.value!r} is given twice")
+            seen.add(key.value)
+        return mapping
+
+
+class _Constructor(yaml.constructor.SafeConstructor):
+    """Scalars stay text, so that a token such as 0123456789012345 survives and the model decides each type."""
+
+    yaml_constructors = {"tag:yaml.org,2002:null": yaml.constructor.SafeConstructor.construct_yaml_null}  # noqa: RUF012
 
 
 @contextmanager
@@ -41,6 +57,8 @@ def reading(path: Path, max_bytes: int) -> Iterator[bytes]:
         yield content
     except (UnicodeDecodeError, yaml.reader.ReaderError):
         raise ValueError(f"{path}: the file is not UTF-8 text, or holds control characters; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(f"{path}: {_syntax_error(error)}") from None
     except ValueError as error:
         raise ValueError(f"{path}: {describe(error)}") from None
 
@@ -51,8 +69,6 @@ def compose(content: bytes) -> yaml.Node:
         root = yaml.compose(content, _Loader)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    except yaml.MarkedYAMLError as error:
-        raise ValueError(_syntax_error(error)) from None
     if root is None:
         raise ValueError("the file is empty, or holds only comments")
     level, room = [root], len(content) + _MAX_REPEATED
@@ -82,28 +98,8 @@ def fields(mapping: yaml.Node) -> dict[str, yaml.Node]:
     """A mapping's values by key, with those that it merges in by `<<`."""
     if not isinstance(mapping, yaml.MappingNode):
         raise error_at(mapping, "expected lines of the form `key: value`")
-    own: dict[str, yaml.Node] = {}
-    for key, value in mapping.value:
-        if not isinstance(key, yaml.ScalarNode):
-            raise error_at(key, "a key must be plain text")
-        if key.value in own:
-            raise error_at(key, f"the key {key.value!r} is given twice")
-        own[key.value] = value
-    merged = own.pop("<<", None)
-    if merged is not None:
-        for source in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
-            for name, value in fields(source).items():
-                own.setdefault(name, value)
-    return own
-
-
-def _value(node: yaml.Node) -> Any:
-    """Scalars stay text, so that a token such as 0123456789012345 survives and the model decides each type."""
-    if isinstance(node, yaml.ScalarNode):
-        return None if not node.style and node.value in _NULLS else node.value
-    if isinstance(node, yaml.SequenceNode):
-        return [_value(item) for item in node.value]
-    return {key: _value(value) for key, value in fields(node).items()}
+    _Constructor().flatten_mapping(mapping)
+    return {key.value: value for key, value in mapping.value}
 
 
 def bundled_or_own(group: str, name_or_file: str) -> Path:
@@ -117,7 +113,7 @@ def bundled_or_own(group: str, name_or_file: str) -> Path:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     with reading(path, MAX_BYTES) as content:
-        return {key: _value(value) for key, value in fields(compose(content)).items()}
+        return {key: _Constructor().construct_document(value) for key, value in fields(compose(content)).items()}
 
 
 def validated(model: type[Model], content: dict[str, Any], source: object) -> Model:

@@ -59,7 +59,7 @@ def test_only_unquoted_nulls_are_none(path: Path) -> None:
         ("log_names: [a\nshuffle: true", r"flow sequence \(line 1\)"),
         ("shuffle: true\n---\nshuffle: false", "single document"),
         ("log_names: *mine", "undefined alias"),
-        ("shuffle: true\n<<: 3", "line 2: expected"),
+        ("shuffle: true\n<<: 3", r"expected a mapping.*\(line 2\)"),
         ("[a]: b", "key must be plain text"),
         ("shuffle: \0", "control characters"),
         ("log_names: &self [*self]", "nested"),
