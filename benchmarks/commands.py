@@ -85,38 +85,38 @@ def _some(count: int) -> list[object]:
 
 
 def driving() -> dict[str, float]:
-    figures = _run("help", "mdiff", "--help") | _run("train_help", "mdiff-train", "--help")
+    measured = _run("help", "mdiff", "--help") | _run("train_help", "mdiff-train", "--help")
     with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(_path("kernels"))):
-        figures |= _run("drive_compiling", "mdiff", "drive", "--out", _path("drive.gif"))
+        measured |= _run("drive_compiling", "mdiff", "drive", "--out", _path("drive.gif"))
     for name, options in (("drive_one", ["--scene", 1]), ("drive", []), ("drive_all_styles", ["--all-styles"])):
-        figures |= _run(name, "mdiff", "drive", "--out", _path("drive.gif"), *options)
+        measured |= _run(name, "mdiff", "drive", "--out", _path("drive.gif"), *options)
     for size, scale in _SIZES.items():
         texts = [f"I have {minutes} minutes to catch my train" for minutes in range(10 * scale)]
-        figures |= _run(f"interpret_{size}", "mdiff", "interpret", *texts)
-        figures |= _run(f"environment_{size}", "python", "-c", _ENVIRONMENT_LOOP, 30 * scale)
-    return figures
+        measured |= _run(f"interpret_{size}", "mdiff", "interpret", *texts)
+        measured |= _run(f"environment_{size}", "python", "-c", _ENVIRONMENT_LOOP, 30 * scale)
+    return measured
 
 
 def scoring() -> dict[str, float]:
     use_checkout("devkit")
-    figures: dict[str, float] = {}
+    measured: dict[str, float] = {}
     for size, scale in _SIZES.items():
-        figures |= _run(f"evaluate_{size}", "mdiff", "evaluate", *_some(6 * scale))
-        figures |= _run(f"simulate_{size}", "mdiff", "simulate", *_some(2 * scale), "--workers", 1)
-        figures |= _run(f"planners_{size}", "python", "-c", _PLANNER_LOOP, 100 * scale)
-    return figures
+        measured |= _run(f"evaluate_{size}", "mdiff", "evaluate", *_some(6 * scale))
+        measured |= _run(f"simulate_{size}", "mdiff", "simulate", *_some(2 * scale), "--workers", 1)
+        measured |= _run(f"planners_{size}", "python", "-c", _PLANNER_LOOP, 100 * scale)
+    return measured
 
 
 def importing() -> dict[str, float]:
     from benchmarks.diffusion_planner_peer import write_random_weights
 
-    figures: dict[str, float] = {}
+    measured: dict[str, float] = {}
     for size, sizes in (("small", {}), ("large", {"hidden_dim": 576, "encoder_depth": 4, "decoder_depth": 5})):
         _path(size).mkdir()
         write_random_weights(_path(size), **sizes)
         files = _path(size) / "latest.pth", "--out", _path(size) / "out"
-        figures |= _run(f"import_{size}", "mdiff", "import-checkpoint", *files)
-    return figures
+        measured |= _run(f"import_{size}", "mdiff", "import-checkpoint", *files)
+    return measured
 
 
 def training() -> dict[str, float]:
@@ -133,19 +133,19 @@ def training() -> dict[str, float]:
         "rft": {**loop, "selection": "all", "bfloat16": False},
         "grpo": loop,
     }
-    figures: dict[str, float] = {}
+    measured: dict[str, float] = {}
     for size, scale in _SIZES.items():
         worlds, cache, settings = _path(f"worlds-{size}"), _path(f"cache-{size}"), _written("recipe.yaml", recipe)
-        figures |= _run(
+        measured |= _run(
             f"generate_{size}", "mdiff-train", "generate", worlds, "--scenarios", 10 * scale, "--workers", 1
         )
-        figures |= _run(f"cache_{size}", "mdiff-train", "cache", worlds, cache, "--workers", 1)
+        measured |= _run(f"cache_{size}", "mdiff-train", "cache", worlds, cache, "--workers", 1)
         for stage in recipe:
             own = ["--style", "aggressive"] if stage == "grpo" else ["--validation", _path("cache-small")]
             files = "--recipe", settings, "--out", _path(f"{stage}-{size}")
-            figures |= _run(f"{stage}_{size}", "mdiff-train", stage, cache, *own, *files)
+            measured |= _run(f"{stage}_{size}", "mdiff-train", stage, cache, *own, *files)
         settings = _written("all.yaml", {**recipe, "training_scenarios": 4 * scale, "validation_scenarios": 4})
-        figures |= _run(
+        measured |= _run(
             f"all_{size}", "mdiff-train", "all", "--recipe", settings, "--out", _path(f"all-{size}"), "--workers", 1
         )
-    return figures
+    return measured

@@ -64,8 +64,8 @@ def step() -> dict[str, float]:
                 for current in inputs:
                     planner.compute_trajectory(current)
                 seconds[name] += planner.generate_planner_report().compute_trajectory_runtimes
-    figures = {f"{name}_median_ms": 1e3 * statistics.median(times) for name, times in seconds.items()}
-    return {**figures, "ratio": figures["theirs_median_ms"] / figures["ours_median_ms"]}
+    measured = {f"{name}_median_ms": 1e3 * statistics.median(times) for name, times in seconds.items()}
+    return {**measured, "ratio": measured["theirs_median_ms"] / measured["ours_median_ms"]}
 
 
 def _our_samples(maps: dict[ScenarioKey, RoadMap], model: Backbone, folder: Path, stride: int) -> tuple[int, float]:
@@ -105,10 +105,10 @@ def preprocessing() -> dict[str, float]:
         )
         long_enough = [key for key, road_map in maps.items() if read_episode(key, road_map).steps >= PLAN_POSES]
         theirs = [[_their_sample(dataset, key, Path(name)) for _ in range(2)][1] for key in spread(long_enough, 24)]
-    figures = {
+    measured = {
         "our_samples": every[0],
         "ours_ms": 1e3 * every[1] / every[0],
         "ours_at_the_paper_recipes_stride_ms": 1e3 * sparse[1] / sparse[0],
         "theirs_ms": 1e3 * statistics.mean(theirs),
     }
-    return {**figures, "ratio": figures["theirs_ms"] / figures["ours_ms"]}
+    return {**measured, "ratio": measured["theirs_ms"] / measured["ours_ms"]}

@@ -100,7 +100,7 @@ def _against_devkit(traffic: str) -> dict[str, float]:
     ours, metrics = time_engine(scenarios, traffic, ROWS // len(scenarios) * len(scenarios))
     alone = [time_engine(Scenarios([episode]), traffic, 1, repeats=1)[0] * episode.steps for episode in loaded.episodes]
     differences = np.abs(metrics[: len(scenarios), : len(NUPLAN_METRICS)].numpy() - their_metrics)
-    figures = {
+    measured = {
         "ratio": theirs / ours,
         "engine_step_us": ours,
         "devkit_step_us": theirs,
@@ -112,9 +112,9 @@ def _against_devkit(traffic: str) -> dict[str, float]:
         "engine_rows": len(metrics),
     }
     if traffic == "replay":
-        figures["engine_loading_s_per_scenario"] = loaded.engine_seconds / len(scenarios)
-        figures["devkit_loading_s_per_scenario"] = (loaded.first_devkit_seconds - stepping - scoring) / len(scenarios)
-    return figures
+        measured["engine_loading_s_per_scenario"] = loaded.engine_seconds / len(scenarios)
+        measured["devkit_loading_s_per_scenario"] = (loaded.first_devkit_seconds - stepping - scoring) / len(scenarios)
+    return measured
 
 
 replay = functools.partial(_against_devkit, "replay")

@@ -38,11 +38,11 @@ def _crowd(vehicles: int, road_map: RoadMap, scattered: bool = False) -> Scenari
 
 
 def _both_modes(name: str, small: Scenarios, large: Scenarios) -> dict[str, float]:
-    figures = {}
+    measured = {}
     for traffic in TRAFFIC_MODES:
         before, after = (time_engine(scenarios, traffic, 64, repeats=3)[0] for scenarios in (small, large))
-        figures |= {f"{traffic}_us": before, f"{traffic}_{name}_us": after, f"{traffic}_growth": after / before}
-    return figures
+        measured |= {f"{traffic}_us": before, f"{traffic}_{name}_us": after, f"{traffic}_growth": after / before}
+    return measured
 
 
 def map_size() -> dict[str, float]:
@@ -53,20 +53,20 @@ def map_size() -> dict[str, float]:
 def agents() -> dict[str, float]:
     """From 30 to 300: in queues of the same density, and on the same stretch of road, which gets ten times denser."""
     street = synthetic.street(_WIDE_STREET + 1)
-    figures = _both_modes("300_agents", _crowd(30, street), _crowd(300, street))
+    measured = _both_modes("300_agents", _crowd(30, street), _crowd(300, street))
     sparse = time_engine(_crowd(30, street, scattered=True), "reactive", 64, repeats=3)[0]
-    return {**figures, "reactive_growth_from_scattered": figures["reactive_300_agents_us"] / sparse}
+    return {**measured, "reactive_growth_from_scattered": measured["reactive_300_agents_us"] / sparse}
 
 
 def threads() -> dict[str, float]:
     """By the wall clock, so it needs two idle cores."""
-    scenarios, figures = Scenarios(_episodes()), {}
+    scenarios, measured = Scenarios(_episodes()), {}
     for traffic in TRAFFIC_MODES:
         for count in (2, 1):
             torch.set_num_threads(count)
-            figures[f"{traffic}_{count}_threads_us"] = time_engine(scenarios, traffic, 1024, time.perf_counter, 1)[0]
-        figures[f"{traffic}_speed_up"] = figures[f"{traffic}_1_threads_us"] / figures[f"{traffic}_2_threads_us"]
-    return figures
+            measured[f"{traffic}_{count}_threads_us"] = time_engine(scenarios, traffic, 1024, time.perf_counter, 1)[0]
+        measured[f"{traffic}_speed_up"] = measured[f"{traffic}_1_threads_us"] / measured[f"{traffic}_2_threads_us"]
+    return measured
 
 
 def memory() -> dict[str, float]:

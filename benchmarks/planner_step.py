@@ -48,7 +48,7 @@ def _step_seconds(name: str) -> list[float]:
     return seconds
 
 
-def _figures(name: str, seconds: list[float]) -> dict[str, float]:
+def _percentiles(name: str, seconds: list[float]) -> dict[str, float]:
     milliseconds = 1e3 * np.percentile(seconds, [50, 99, 100])
     return dict(zip((f"{name}_median_ms", f"{name}_p99_ms", f"{name}_longest_ms"), milliseconds.tolist()))
 
@@ -56,11 +56,11 @@ def _figures(name: str, seconds: list[float]) -> dict[str, float]:
 def against_pdm_closed() -> dict[str, float]:
     """Each runs in a fresh process: PDM-Closed turns garbage collection off, and our first step must be a cold one."""
     use_checkout("devkit"), use_checkout("tuplan_garage"), data_root()
-    figures: dict[str, float] = {}
+    measured: dict[str, float] = {}
     for name in ("ours", "pdm_closed"):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            figures |= _figures(name, process.submit(_step_seconds, name).result())
-    return {**figures, "ratio": figures["pdm_closed_median_ms"] / figures["ours_median_ms"]}
+            measured |= _percentiles(name, process.submit(_step_seconds, name).result())
+    return {**measured, "ratio": measured["pdm_closed_median_ms"] / measured["ours_median_ms"]}
 
 
 def on_a_city_map() -> dict[str, float]:
@@ -71,9 +71,9 @@ def on_a_city_map() -> dict[str, float]:
     episode = max(episodes, key=lambda episode: len(episode.road_map.lane_ids))
     episode = dataclasses.replace(episode, light_bounds=0 * episode.light_bounds)  # tiling renumbers connectors
     city = synthetic.tiled(episode.road_map, -(-_CITY_LANES // len(episode.road_map.lane_ids)))
-    policy, figures = PlannerConfig().policy(), {}
+    policy, measured = PlannerConfig().policy(), {}
     for name, road_map in (("own_map", episode.road_map),) * 2 + (("city", city),):  # the first loads the kernels
         simulation = Simulation(Scenarios([dataclasses.replace(episode, road_map=road_map)]))
         times = [time.perf_counter(), *(time.perf_counter() for _ in closed_loop(simulation, policy))]
-        figures |= _figures(name, np.diff(times).tolist())
-    return figures
+        measured |= _percentiles(name, np.diff(times).tolist())
+    return measured

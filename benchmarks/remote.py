@@ -102,7 +102,7 @@ def main() -> int:
         keys = tqdm(choose_scenarios(dataset, args.filter), unit="scenario", disable=None, leave=False)
         results = [drive(key, dataset.maps_root, args.traffic, port) for key in keys]
     milliseconds = [1e3 * seconds for result in results for seconds in result.pop("step_seconds")] or [np.nan]
-    figures = {
+    measured = {
         "score": float(np.mean([result["score"] for result in results])),
         "driven": len(results),
         "failed": sum(result["error"] is not None for result in results),
@@ -110,9 +110,9 @@ def main() -> int:
         "median_step_ms": float(np.median(milliseconds)),
         "longest_step_ms": max(milliseconds),
     }
-    text = "\n".join(f"{name:18}{round(value, 1)}" for name, value in figures.items())
-    print(json.dumps({**figures, "scenarios": results}) if args.json else text)
-    return int(figures["failed"] > 0)
+    text = "\n".join(f"{name:18}{round(value, 1)}" for name, value in measured.items())
+    print(json.dumps({**measured, "scenarios": results}) if args.json else text)
+    return int(measured["failed"] > 0)
 
 
 if __name__ == "__main__":

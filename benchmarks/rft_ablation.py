@@ -11,7 +11,8 @@ import torch
 from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.evaluation import confidence_interval, evaluate
-from nuplan_mdiff_planner.training.imitation.trainer import ImitationRecipe, imitate
+from nuplan_mdiff_planner.training.imitation.recipe import ImitationRecipe
+from nuplan_mdiff_planner.training.imitation.trainer import imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios
@@ -73,7 +74,7 @@ def main() -> None:
         else:
             model = start.model if name == "start" else imitate_more(start, chosen, recipe)
             tuner = Tuner(model, recipe.model_copy(update=VARIANTS["none"]))
-        diversity = rollout_of(tuner, data).collect().figures["grpo/diversity"]
+        diversity = rollout_of(tuner, data).collect().metrics["grpo/diversity"]
         scores = evaluate(test, unchecked(tuner.model), "reactive").scores
         before = scores if before is None else before
         gain = f"{(scores - before).mean():+.2f} +/- {confidence_interval(scores - before):.2f}"

@@ -16,7 +16,7 @@ from typing import Any
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-# Each is "module.function" in this folder. The function takes no arguments and returns a dict of figures; its
+# Each is "module.function" in this folder. The function takes no arguments and returns a dict of measurements; its
 # "ratio", if any, is the peer's time over ours. It raises FileNotFoundError when a peer or the data is missing.
 BENCHMARKS = {
     "engine_replay": "engine.replay",
@@ -43,13 +43,13 @@ def measure(names: list[str]) -> dict[str, Any]:
     for name in names:
         module, function = BENCHMARKS[name].split(".")
         try:
-            figures = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
+            measured = getattr(importlib.import_module(f"benchmarks.{module}"), function)()
         except FileNotFoundError as error:
             results["skipped"][name] = str(error)
             continue
-        if "ratio" in figures:
-            results["ratios"][name] = figures["ratio"]
-        results["timings"][name] = figures
+        if "ratio" in measured:
+            results["ratios"][name] = measured["ratio"]
+        results["timings"][name] = measured
     return results
 
 
@@ -65,8 +65,8 @@ def main() -> int:
     if options.json:
         print(json.dumps(results, indent=2))
     else:
-        for name, figures in results["timings"].items():
-            print(name, *(f"  {key:40} {value:,.2f}" for key, value in figures.items()), sep="\n")
+        for name, measured in results["timings"].items():
+            print(name, *(f"  {key:40} {value:,.2f}" for key, value in measured.items()), sep="\n")
     for name, reason in results["skipped"].items():
         print(f"skipped {name}: {reason}", file=sys.stderr)
     return 1 if options.only and results["skipped"] else 0

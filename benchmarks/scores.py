@@ -31,7 +31,7 @@ def main() -> None:
     for name in options.drivers:
         outcome = evaluate(episodes, driver_named(name), options.traffic, progress=True)
         first = outcome.scores if first is None else first
-        figures = {
+        measured = {
             **dict(zip(METRIC._fields, outcome.metrics.mean(axis=0))),
             "score": outcome.scores.mean(),
             "interval": confidence_interval(outcome.scores),
@@ -41,7 +41,7 @@ def main() -> None:
             "fallback_share": outcome.fallback_share,
         }
         print(
-            json.dumps({"driver": name, **{key: round(float(value), 4) for key, value in figures.items()}}), flush=True
+            json.dumps({"driver": name, **{key: round(float(value), 4) for key, value in measured.items()}}), flush=True
         )
 
 

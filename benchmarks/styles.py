@@ -34,21 +34,21 @@ def main() -> None:
     data = TrainingSet(Cache(options.cache).episodes())
     policy = PlannerConfig(checkpoint=options.checkpoint, safety_check=False).policy()
     tuned = [Style(strategy=name, intensity=i / 4) for name in policy.model.heads.strategies[1:] for i in range(1, 5)]
-    figures: dict[Style, list[np.ndarray]] = {style: [] for style in (Style(), *tuned)}
+    measured: dict[Style, list[np.ndarray]] = {style: [] for style in (Style(), *tuned)}
     simulation, logs = Simulation(data.scenarios), data.scenarios.logs
     stride = max(int(logs.info[:, INFO.steps].sum()) // options.frames, 1)
     for step in range(data.scenarios.most_steps):
         if step % stride == 0:
             context = data.read(simulation).select((~simulation.over).nonzero()[:, 0])
-            for style, rows in figures.items():
+            for style, rows in measured.items():
                 policy.set_style(style)
                 rows.append(plan_metrics(policy(context).plan))
         simulation.place(
             logs.expert[logs.info[:, INFO.start_frame] + simulation.observation.status[:, STATUS.step] + 1]
         )
-    base = np.concatenate(figures[Style()])
+    base = np.concatenate(measured[Style()])
     print(f"{len(base)} frames{'m/s':>27}{'m/s2':>17}{'m/s3':>17}")
-    for style, rows in figures.items():
+    for style, rows in measured.items():
         means = np.concatenate(rows).mean(axis=0)
         cells = (f"{mean:8.3f} ({mean / reference - 1:+6.1%})" for mean, reference in zip(means, base.mean(axis=0)))
         print(f"{style.strategy:15}{style.intensity:6.2f}", *cells, sep="")

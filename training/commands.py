@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
 from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.backbones.heads import BASE
@@ -18,7 +18,8 @@ from simulator_accel import Cache, Dataset
 
 from .caching import build_cache
 from .cluster import Cluster, join_cluster
-from .imitation.trainer import ImitationRecipe, imitate
+from .imitation.recipe import ImitationRecipe
+from .imitation.trainer import imitate
 from .planner_rft.recipe import RftRecipe
 from .planner_rft.trainer import fine_tune
 from .style_grpo.reward import read_style
@@ -32,12 +33,14 @@ class FullRecipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    training_scenarios: PositiveInt = 8000
-    validation_scenarios: PositiveInt = 400
-    imitate: ImitationRecipe = ImitationRecipe()
-    rft: RftRecipe = RftRecipe()
-    grpo: GrpoRecipe = GrpoRecipe()
-    styles: tuple[str, ...] = ("aggressive", "conservative", "comfortable")
+    training_scenarios: int = Field(default=8000, ge=1, description="To generate and train on.")
+    validation_scenarios: int = Field(default=400, ge=1, description="To generate and choose weights on.")
+    imitate: ImitationRecipe = Field(default=ImitationRecipe(), description="The first stage.")
+    rft: RftRecipe = Field(default=RftRecipe(), description="PlannerRFT, from the result of imitation.")
+    grpo: GrpoRecipe = Field(default=GrpoRecipe(), description="The last stage, which runs once for each style.")
+    styles: tuple[str, ...] = Field(
+        default=("aggressive", "conservative", "comfortable"), description="Names of bundled styles, or style files."
+    )
 
 
 def _recipe(kind: type[Model], source: str | None, stage: str = "") -> Model:

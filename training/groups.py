@@ -19,11 +19,11 @@ _Shard = TypeVar("_Shard")
 
 
 class ClosedLoopRecipe(StageRecipe):
-    iterations: int = Field(ge=1)
-    window: int = Field(default=250, ge=1)
-    window_iterations: int = Field(default=10, ge=1)  # after which the run is saved, and other scenarios are read
-    environments: int = Field(default=128, ge=1)
-    reactive_share: float = Field(default=0.5, ge=0, le=1)
+    iterations: int = Field(ge=1, description="Each drives for a while, and then learns from what it saw.")
+    window: int = Field(default=250, ge=1, description="Scenarios that a shard holds in memory at once.")
+    window_iterations: int = Field(default=10, ge=1, description="Iterations between saves, and for each window.")
+    environments: int = Field(default=128, ge=1, description="Drives that run side by side.")
+    reactive_share: float = Field(default=0.5, ge=0, le=1, description="Of the drives, those with reactive traffic.")
 
     def closes_window(self, index: int) -> bool:
         return (index + 1) % self.window_iterations == 0 or index + 1 == self.iterations
@@ -53,7 +53,13 @@ def shuffled_rows(count: int, batches: int, generator: torch.Generator) -> list[
 
 
 def group_advantages(rewards: Tensor, floor: float) -> Tensor:
-    """Each reward [..., K] against its group. The floor keeps a trifle from weighing as much as a crash."""
+    """The group-relative advantage of M-Diffusion Planner, which our PlannerRFT uses too.
+
+        A_i = (r_i - mu) / (sigma + epsilon)
+
+    mu and sigma are the mean and deviation of a group's rewards r [..., K]. epsilon is `floor`, which is large enough
+    that a small difference does not weigh as much as a crash.
+    """
     return (rewards - rewards.mean(-1, keepdim=True)) / (rewards.std(-1, keepdim=True) + floor)
 
 
@@ -68,7 +74,7 @@ def gaussian_kl(mean: Tensor, other: Tensor, deviation: Tensor) -> Tensor:
 
 
 def clipped_gain(ratio: Tensor, advantages: Tensor, clip: float) -> tuple[Tensor, Tensor]:
-    """PPO's objective, and the share of ratios that it clipped."""
+    """PPO's objective, mean min(rho A, clip(rho, 1 - clip, 1 + clip) A), and the share of ratios rho it clipped."""
     clipped = ratio.clamp(1 - clip, 1 + clip)
     return torch.minimum(ratio * advantages, clipped * advantages).mean(), (ratio != clipped).float().mean()
 

@@ -36,10 +36,12 @@ class StageRecipe(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    shards: Optional[int] = Field(default=None, ge=1)  # by default, one for each process
-    window: int = Field(default=550, ge=1)  # scenarios that a shard holds in memory at once
-    bfloat16: bool = False
-    seed: int = Field(default=0, ge=0)
+    shards: Optional[int] = Field(
+        default=None, ge=1, description="Parts of the work; by default, one for each process."
+    )
+    window: int = Field(default=550, ge=1, description="Scenarios that a shard holds in memory at once.")
+    bfloat16: bool = Field(default=False, description="Whether the network runs in mixed precision.")
+    seed: int = Field(default=0, ge=0, description="Of the first weights, the order of scenarios and all noise.")
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Union
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict, Discriminator, Tag, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -19,31 +19,12 @@ from simulator_accel.files import atomic_write
 
 from ..errors import describe
 from ..strategy import STRATEGIES
-from .compact.backbone import CompactArchitecture, CompactBackbone
-from .diffusion_planner.architecture import DiffusionPlannerArchitecture
-from .diffusion_planner.backbone import DiffusionPlannerBackbone
-from .interface import Backbone
+from .interface import Backbone, Sizes
+from .registry import Architecture, backbone_named
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "nuplan_mdiff_planner"
 _loading = threading.Lock()
-
-
-def _backbone_name(architecture: Any) -> str:
-    return (
-        architecture.get("backbone", "compact")
-        if isinstance(architecture, dict)
-        else getattr(architecture, "backbone", "")
-    )
-
-
-Architecture = Annotated[
-    Union[
-        Annotated[CompactArchitecture, Tag("compact")],
-        Annotated[DiffusionPlannerArchitecture, Tag("diffusion_planner")],
-    ],
-    Discriminator(_backbone_name),
-]
 
 
 class Stage(BaseModel):
@@ -72,16 +53,14 @@ class Checkpoint(NamedTuple):
     stages: tuple[Stage, ...]
 
 
-def new_model(architecture: Architecture, strategies: Sequence[str] = STRATEGIES, seed: int = 0) -> Backbone:
+def new_model(architecture: Sizes, strategies: Sequence[str] = STRATEGIES, seed: int = 0) -> Backbone:
     """With random weights, which leave the caller's generator as it was."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        if isinstance(architecture, CompactArchitecture):
-            return CompactBackbone(architecture, strategies)
-        return DiffusionPlannerBackbone(architecture, strategies)
+        return backbone_named(architecture.backbone)(architecture, strategies)  # type: ignore[call-arg]
 
 
-def assemble(architecture: Architecture, strategies: Sequence[str], weights: dict[str, Tensor], path: Path) -> Backbone:
+def assemble(architecture: Sizes, strategies: Sequence[str], weights: dict[str, Tensor], path: Path) -> Backbone:
     """The model with exactly these weights, which came from `path`."""
     model = new_model(architecture, strategies)
     expected = {name: tensor.shape for name, tensor in model.state_dict().items()}
@@ -123,7 +102,7 @@ def load_checkpoint(path: Path, device: str | torch.device = "cpu") -> Checkpoin
         header = Header.model_validate_json(text)
     except ValidationError as error:
         raise ValueError(
-            f"the checkpoint {path} has a header that this release cannot read: {describe(error)}"
+            f"the checkpoint {path} has a header that this installation cannot read: {describe(error)}"
         ) from None
     if header.format_version != FORMAT_VERSION:
         raise ValueError(

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from simulator_accel import Simulation
+from simulator_accel.kernel_api import NONE
+
 from ..diffusion.guidance import Guidance
+from ..diffusion.schedule import even_times
 from ..scene.context import SceneContext
 from ..strategy import Style
 from .heads import BASE, Heads
+from .labels import Samples, Target
 
 
 class Sizes(BaseModel):
@@ -21,9 +27,10 @@ class Sizes(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    width: int
-    attention_heads: int
-    neighbours: int  # whose futures are denoised with the ego's
+    width: int = Field(ge=1, description="Of a token.")
+    attention_heads: int = Field(ge=1, description="In each attention layer.")
+    neighbours: int = Field(ge=1, description="Agents whose futures are denoised with the ego's.")
+    backbone: str = Field(description="The backbone's name. Each subclass gives its own as the default.")
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Sizes:
@@ -41,11 +48,33 @@ class Encoding(NamedTuple):
     present: Tensor  # what `pin` writes
 
 
-class Backbone(nn.Module, ABC):
-    """A sample is [B, neighbours + candidates, *trajectory_shape]. A trajectory's first row is the present."""
+class NeighbourFutures(NamedTuple):
+    """Where the network expects its neighbours to be."""
 
+    positions: Tensor  # [B, neighbours, T, 2] box centres in the map frame, as the observation's; NaN where unused
+    times: Tensor  # [T] seconds from the present
+    slots: Tensor  # [B, neighbours] each one's slot in the observation's boxes, or -1 where unused
+
+    @classmethod
+    def from_frame(
+        cls, origin: Tensor, heading: Tensor, moves: Tensor, times: Tensor, slots: Tensor
+    ) -> NeighbourFutures:
+        """From `moves` [B, neighbours, T, 2], forward and leftward of a pose that broadcasts against them."""
+        (forward, left), cos, sin = moves.unbind(-1), heading.cos(), heading.sin()
+        positions = origin + torch.stack([forward * cos - left * sin, forward * sin + left * cos], -1)
+        return cls(positions.masked_fill(slots[..., None, None] == NONE, torch.nan), times, slots)
+
+
+class Backbone(nn.Module, ABC):
+    """A sample is [B, neighbours + candidates, *trajectory_shape]. A trajectory's first row is the present.
+
+    A subclass is built from an architecture and the names of its strategies.
+    """
+
+    architecture_type: ClassVar[type[Sizes]]
+    feature_type: ClassVar[type]  # the named tuple that `features` returns
     trajectory_shape: tuple[int, int]
-    network_calls: int  # for one plan, unless the user asks otherwise
+    network_calls = 3  # for one plan, unless the user asks otherwise
     style_deviations: tuple[float, ...]  # of the Gaussian policy that a style's head is tuned as, by channel
     heads: Heads
     neighbour_head: nn.Module
@@ -74,10 +103,6 @@ class Backbone(nn.Module, ABC):
         """Those that `hidden` runs."""
 
     @abstractmethod
-    def solver_times(self, calls: int) -> list[float]:
-        """When DPM-Solver++ calls the network."""
-
-    @abstractmethod
     def displacement(self, trajectories: Tensor, motions: Tensor) -> Tensor:
         """What adding the accelerations and offsets of motions [..., KNOTS, MOTION] adds to ego trajectories."""
 
@@ -88,6 +113,26 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def plans(self, context: SceneContext, sample: Tensor) -> Tensor:
         """The ego's rear-axle poses [B, candidates, PLAN_POSES, 3]."""
+
+    @abstractmethod
+    def neighbour_futures(self, context: SceneContext, sample: Tensor) -> NeighbourFutures:
+        """The neighbours' part of a clean sample, as positions."""
+
+    @abstractmethod
+    def label(self, simulation: Simulation, context: SceneContext, target: Target) -> list[Samples]:
+        """Imitation samples: one or more views of every row, such as the row itself and its mirror image."""
+
+    def errors(self, predicted: Tensor, clean: Tensor) -> Tensor:
+        """What imitation minimises, for each future row of each trajectory."""
+        return (predicted - clean).square().sum(-1)
+
+    def style_optimiser(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+        """For tuning one head. The trainer sets its learning rate."""
+        return torch.optim.Adam(parameters)
+
+    def solver_times(self, calls: int) -> list[float]:
+        """When DPM-Solver++ calls the network."""
+        return even_times(calls)
 
     def as_trajectories(self, outputs: Tensor) -> Tensor:
         """From a head's outputs, with zeros where the present is pinned."""

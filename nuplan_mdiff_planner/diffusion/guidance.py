@@ -1,7 +1,7 @@
-"""Lateral and longitudinal energy guidance.
+"""PlannerRFT's lateral and longitudinal energy guidance.
 
 Each energy is the squared difference between an asked shift from a reference trajectory and the shift that the
-predicted clean trajectory has. Both are quadratic along their axis, so one Newton step on them is exact.
+predicted clean trajectory has. We measure that shift along one axis for each energy, so the axis defines the energy.
 """
 
 from __future__ import annotations
@@ -25,12 +25,34 @@ class Guidance(NamedTuple):
     axes: Tensor  # [..., 2, D] orthonormal
 
 
+def lateral_energy_axis(device: torch.device | None = None) -> Tensor:
+    """The axis of the lateral energy, PlannerRFT Eq. 2: the motion [KNOTS, MOTION] that moves a plan 1 m left.
+
+        Psi_lat = mean over time of (n_left . (x - x_ref) - lambda_lat eta_lat)^2
+
+    x and x_ref are the positions of the plan and of the reference, and n_left is the reference's normal. The asked
+    shift is the range lambda_lat, in metres, times the exploration policy's action eta_lat, in [-1, 1].
+    """
+    motion = torch.zeros(KNOTS, len(MOTION), device=device)
+    motion[:, MOTION.offset] = 1
+    return motion
+
+
+def longitudinal_energy_axis(device: torch.device | None = None) -> Tensor:
+    """The axis of the longitudinal energy, PlannerRFT Eq. 3: the motion [KNOTS, MOTION] that adds 1 m/s to a plan.
+
+        Psi_lon = mean over time of (n_forward . (v - (1 + lambda_lon eta_lon) v_ref))^2
+
+    v and v_ref are the velocities of the plan and of the reference, and n_forward is the reference's tangent. The range
+    lambda_lon is a share of the speed, and eta_lon is in [-1, 1]. The paper prints no "1 +", so eta_lon = 0 would stop.
+    """
+    motion = torch.zeros(KNOTS, len(MOTION), device=device)
+    motion[:_SPEED_RAMP_KNOTS, MOTION.acceleration] = 1 / _SPEED_RAMP_KNOTS
+    return motion
+
+
 def unit_shifts(device: torch.device | None = None) -> Tensor:
-    """The motions [2, KNOTS, MOTION] that move a plan 1 m left, and make it 1 m/s faster."""
-    motions = torch.zeros(2, KNOTS, len(MOTION), device=device)
-    motions[0, :, MOTION.offset] = 1
-    motions[1, :_SPEED_RAMP_KNOTS, MOTION.acceleration] = 1 / _SPEED_RAMP_KNOTS
-    return motions
+    return torch.stack([lateral_energy_axis(device), longitudinal_energy_axis(device)])
 
 
 def secant_guidance(displacement: Callable[[Tensor, Tensor], Tensor], reference: Tensor, shifts: Tensor) -> Guidance:
@@ -43,6 +65,10 @@ def secant_guidance(displacement: Callable[[Tensor, Tensor], Tensor], reference:
 
 
 def guide(clean: Tensor, guidance: Guidance) -> Tensor:
-    """Moves `clean` [B, K, ...] along the axes until it is level with the target on both."""
+    """The guidance term of PlannerRFT Eq. 5, -grad (Psi_lat + Psi_lon), added to the prediction `clean` [B, K, ...].
+
+    Each energy is the square of what is `missing` along its axis. So one Newton step brings both to zero, and there is
+    no strength to choose.
+    """
     missing = ((guidance.target - clean.flatten(2))[..., None, :] * guidance.axes).sum(-1, keepdim=True)
     return clean + (missing * guidance.axes).sum(-2).view_as(clean)

@@ -26,7 +26,7 @@ def log_snr(t: float) -> float:
 
 
 def add_noise(clean: Tensor, noise: Tensor, t: Tensor) -> Tensor:
-    """`t` broadcasts against the other two."""
+    """The VP-SDE's marginal, x_t = alpha(t) x_0 + sigma(t) noise. `t` broadcasts against the other two."""
     return _log_alpha(t).exp() * clean + (-(2 * _log_alpha(t)).expm1()).sqrt() * noise
 
 

@@ -6,13 +6,10 @@ from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint, load_c
 from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.scene.motion import MOTION
 from nuplan_mdiff_planner.training.groups import gaussian_log_density, group_advantages
-from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, grpo_loss, run_chain
-from nuplan_mdiff_planner.training.planner_rft.exploration import (
-    draw_beta,
-    generalised_advantages,
-    ppo_loss,
-    shifts_for,
-)
+from nuplan_mdiff_planner.training.planner_rft.chains import draw_noise, run_chain
+from nuplan_mdiff_planner.training.planner_rft.exploration import draw_beta, shifts_for
+from nuplan_mdiff_planner.training.planner_rft.grpo import grpo_loss
+from nuplan_mdiff_planner.training.planner_rft.ppo import generalised_advantages, ppo_loss
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rewards import (
     diversity,

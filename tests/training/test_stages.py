@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model
+from nuplan_mdiff_planner.backbones.compact.inputs import build_features
 from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.scene.motion import expand_motions
 from nuplan_mdiff_planner.settings import PlannerConfig
@@ -12,8 +13,9 @@ from nuplan_mdiff_planner.training.cli import main
 from nuplan_mdiff_planner.training.cluster import Cluster
 from nuplan_mdiff_planner.training.commands import FullRecipe
 from nuplan_mdiff_planner.training.imitation.logged_driver import logged_states, rejoin
+from nuplan_mdiff_planner.training.imitation.recipe import ImitationRecipe
 from nuplan_mdiff_planner.training.imitation.teacher import teach
-from nuplan_mdiff_planner.training.imitation.trainer import ImitationRecipe, imitate
+from nuplan_mdiff_planner.training.imitation.trainer import imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.trainer import fine_tune
 from nuplan_mdiff_planner.training.run_folder import RunFolder, read_tensors
@@ -68,11 +70,18 @@ def test_an_interrupted_run_resumes_to_the_same_state(stage, cache, tmp_path, mo
             raise KeyboardInterrupt
         save(run, done, *arguments)
 
-    with monkeypatch.encoding() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "save", interrupt_second_save)
         STAGES[stage](cache, tmp_path / "broken")
     STAGES[stage](cache, tmp_path / "broken")
     torch.testing.assert_close(saved_state(tmp_path / "broken"), saved_state(tmp_path / "unbroken"), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    "kind", [FullRecipe, ImitationRecipe, RftRecipe, GrpoRecipe, StyleReward, type(TINY), type(TINY_WAYPOINTS)]
+)
+def test_every_field_says_what_it_is(kind):
+    assert [name for name, field in kind.model_fields.items() if not field.description] == []
 
 
 def test_a_folder_refuses_another_recipe(cache, tmp_path):
@@ -179,7 +188,7 @@ def test_the_mirror_image_of_a_scene_has_the_features_of_the_mirrored_scene():
             [Actor(30, side * 0.5, 6, side * 0.05), Actor(50, side * 2.2)], start=(0, side * 0.3, side * 0.02)
         )
 
-    left, right = first_context([scene(1)]).features(mirrored=True), first_context([scene(-1)]).features()
+    left, right = build_features(first_context([scene(1)]), mirrored=True), build_features(first_context([scene(-1)]))
     for name in ("ego", "statics", "agents"):
         torch.testing.assert_close(getattr(left, name), getattr(right, name), rtol=0, atol=1e-4)
 

@@ -1,4 +1,9 @@
-"""Muon: momentum whose matrix updates are orthogonalised. Small networks need about half as many samples with it."""
+"""Muon: momentum whose matrix updates are orthogonalised. Small networks need about half as many samples with it.
+
+The method and its Newton-Schulz coefficients are by Keller Jordan, Yuchen Jin, Vlado Boza, Jiacheng You, Franz Cesista,
+Laker Newhouse and Jeremy Bernstein (2024). The scaling to AdamW's size is from Liu et al., "Muon is Scalable for LLM
+Training" (2025).
+"""
 
 from __future__ import annotations
 

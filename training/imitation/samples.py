@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from nuplan_mdiff_planner.backbones.interface import Backbone
+from nuplan_mdiff_planner.backbones.labels import Samples, Target
 from nuplan_mdiff_planner.policy import Driver
 from nuplan_mdiff_planner.scene.motion import MOTION, expand_motions
 from simulator_accel import EGO, PLAN_POSES, STATUS, Simulation
 
 from ..training_set import TrainingSet, drive_on, uniform
-from .labels import Samples, Target, labels_for
 from .logged_driver import logged_states, rejoin, steps_left
 from .teacher import teach
 
@@ -66,9 +66,7 @@ def from_teacher(
         context = data.read(env.simulation)
         motions = teach(context)
         plans = expand_motions(context, motions[:, None])[:, 0]
-        views = labels_for(model).label(
-            env.simulation, context, Target(plans, torch.full_like(rows, PLAN_POSES), motions)
-        )
+        views = model.label(env.simulation, context, Target(plans, torch.full_like(rows, PLAN_POSES), motions))
         # Waiting is common, and teaches little.
         moving = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0)
         yield views, moving | (uniform(drives.rows, generator) < 0.3)
@@ -89,7 +87,7 @@ def from_log(data: TrainingSet, model: Backbone, drives: Drives, generator: torc
             egos[:] = states[:, 0]
             _perturb(egos, drives.perturbation_rate * (egos[:, EGO.speed] >= _LEAST_PERTURBED_SPEED), generator)
             target = Target(rejoin(egos, states), steps_left(simulation))
-            yield labels_for(model).label(simulation, data.read(simulation), target), target.steps >= LEAST_LOGGED_STEPS
+            yield model.label(simulation, data.read(simulation), target), target.steps >= LEAST_LOGGED_STEPS
             simulation.step(target.plans, drives.stride)
 
 

@@ -6,49 +6,25 @@ import copy
 import functools
 import time
 from pathlib import Path
-from typing import Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
-from nuplan_mdiff_planner.backbones.checkpoint import Architecture, Checkpoint, new_model
-from nuplan_mdiff_planner.backbones.compact.backbone import CompactArchitecture
+from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, new_model
 from nuplan_mdiff_planner.backbones.interface import Backbone
-from nuplan_mdiff_planner.diffusion.schedule import add_noise
+from nuplan_mdiff_planner.backbones.labels import Samples
 from nuplan_mdiff_planner.policy import Driver
 from simulator_accel import Cache
 
 from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics
-from ..run_folder import RunFolder, StageRecipe, read_tensors, write_tensors
+from ..run_folder import RunFolder, read_tensors, write_tensors
 from ..validation import BestModel, unchecked
 from . import samples
-from .labels import labels_for
+from .loss import vp_sde_loss
 from .muon import Muon
+from .recipe import ImitationRecipe
 
-_NOISE_DRAWS = 2  # of the ego's trajectory for each scene; they share the encoder's work
-_LATEST_FIRST_TIME = 0.03  # training reaches at least this little noise, however early the solver stops
 _FILES_PER_BATCH = 4
-
-
-class ImitationRecipe(StageRecipe):
-    architecture: Architecture = CompactArchitecture()
-    labels: Literal["teacher", "log"] = "teacher"
-    rounds: int = Field(default=14, ge=1)
-    states_per_round: int = Field(default=16_000, ge=0)
-    first_round_states: int = Field(default=40_000, ge=1)
-    label_every: int = Field(default=4, ge=1, le=20)  # steps
-    updates_per_round: int = Field(default=500, ge=1)
-    batch_size: int = Field(default=256, ge=1)
-    optimiser: Literal["muon", "adamw"] = "muon"
-    learning_rate: float = Field(default=2e-3, gt=0)
-    weight_decay: float = Field(default=0.05, ge=0)
-    ego_weight: float = Field(default=10.0, gt=0)  # alpha in loss = neighbours + alpha * ego
-    ema_decay: float = Field(default=0.995, ge=0, lt=1)
-    perturbation_rate: float = Field(default=0.06, ge=0, le=1)  # share of labelled states whose pose is perturbed
-    validate_every: int = Field(default=4, ge=1)
-    bfloat16: bool = True
 
 
 class _SampleFiles:
@@ -110,24 +86,9 @@ class _Learner(nn.Module):
         ]
 
     def loss(self, files: _SampleFiles, generator: torch.Generator) -> tuple[Tensor, Metrics]:
-        """The error in the clean trajectories that are predicted from noisy ones."""
-        model, shared, device = self.model, self.model.neighbours, generator.device
-        labels, (*features, futures, known) = labels_for(model), files.draw_batch(generator)
-        clean = torch.cat([futures[:, :shared], futures[:, shared:].expand(-1, _NOISE_DRAWS, -1, -1)], 1)
-        # The ego's draws are spread evenly over the time range, and the neighbours share the first one's time.
-        shares = torch.rand(len(clean), 1, generator=generator, device=device)
-        shares = shares + functional.pad(torch.arange(_NOISE_DRAWS, device=device) / _NOISE_DRAWS, (shared, 0))
-        first_time = min(model.solver_times(model.network_calls)[-1], _LATEST_FIRST_TIME)
-        t = first_time + (1 - first_time) * shares.frac()
-        noise = torch.randn(*t.shape, *model.trajectory_shape, generator=generator, device=device)
-        encoding = model.encode(labels.features(*features))
-        noisy = model.pin(encoding, add_noise(functional.pad(clean, (0, 0, 1, 0)), noise, t[..., None, None]))
-        errors = labels.errors(model.denoise(encoding, noisy, t)[:, :, 1:], clean)
-        neighbours, ego = (
-            (errors[:, part] * known[:, part]).mean() / known[:, part].mean().clamp(min=1e-6)
-            for part in (slice(shared), slice(shared, None))
-        )
-        return neighbours + self.recipe.ego_weight * ego, {"loss/neighbours": neighbours.item(), "loss/ego": ego.item()}
+        *features, futures, known = files.draw_batch(generator)
+        batch = Samples(self.model.feature_type(*features), futures, known)
+        return vp_sde_loss(self.model, batch, self.recipe.ego_weight, generator)
 
     def descend(self, index: int) -> None:
         recipe = self.recipe

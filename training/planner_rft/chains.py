@@ -1,4 +1,4 @@
-"""Stochastic DDIM chains, guided or not, and the GRPO loss on their steps."""
+"""Stochastic DDIM chains, guided or not."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ from nuplan_mdiff_planner.diffusion.samplers import Transition, ddim_transition
 from nuplan_mdiff_planner.diffusion.schedule import even_times
 from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION
 
-from ..cluster import Metrics
-from ..groups import gaussian_kl, gaussian_log_density
 from .recipe import RftRecipe
 
 
@@ -61,34 +59,3 @@ def run_chain(
         predictions.append(clean)
         samples.append(model.pin(encoding, step.keep * samples[-1] + step.gain * clean + step_noise))
     return Chain(torch.stack(samples, 1), torch.stack(predictions, 1))
-
-
-class Groups(NamedTuple):
-    encoding: Encoding
-    guided: Tensor  # the samples of the guided chains
-    anchor: Tensor  # and of the tuned DiT's unguided chain, around which they were guided
-    reference: Chain
-    advantages: Tensor  # [N, K]
-
-
-def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tensor, Metrics]:
-    """The loss, and the KL divergence from the reference for a whole chain.
-
-    Each guided step is scored under the Gaussian of the unguided DiT, which is what will drive, with the prediction
-    that it makes on its own chain. Predictions on the guided chains would let it tell good candidates from bad ones,
-    and push the bad ones away without bound. Behaviour cloning is the expected log-density of the reference's steps,
-    which for Gaussians is their KL divergence less a constant.
-    """
-    shared, steps = model.neighbours, denoising_steps(recipe)
-    guided = groups.guided[:, :, shared:, 1:]
-    gain = divergence = torch.zeros((), device=guided.device)
-    for i, (t, step) in enumerate(steps):
-        both = torch.cat([groups.anchor[:, i], groups.reference.samples[:, i, shared:]], 1)
-        on_anchor, on_reference = model.denoise(groups.encoding, both, t)[:, shared:, 1:].unbind(1)
-        deviation = guided.new_tensor(step.deviation)
-        mean = step.keep * guided[:, i] + step.gain * on_anchor[:, None]
-        log_density = gaussian_log_density(guided[:, i + 1], mean, deviation)
-        gain = gain + recipe.denoising_discount ** (len(steps) - 1 - i) * (groups.advantages * log_density).mean()
-        cloned = groups.reference.predictions[:, i, shared, 1:]
-        divergence = divergence + gaussian_kl(step.gain * on_reference, step.gain * cloned, deviation).mean()
-    return (recipe.cloning_weight * divergence - gain) / len(steps), {"grpo/kl": divergence.item()}

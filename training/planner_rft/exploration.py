@@ -1,8 +1,6 @@
-"""The exploration policy, which chooses how to guide the DiT, and its training by PPO."""
+"""The exploration policy, which chooses how to guide the DiT."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +10,6 @@ from torch.nn import functional
 from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
 from nuplan_mdiff_planner.backbones.layers import Mixer, Mlp, attend, normalise, split_heads
 
-from ..groups import clipped_gain
 from .recipe import RftRecipe
 
 
@@ -54,41 +51,3 @@ def shifts_for(actions: Tensor, speeds: Tensor, recipe: RftRecipe) -> Tensor:
     """Metres left and m/s faster [B, K, 2] for actions in (0, 1). One half asks for no change on either axis."""
     faster = recipe.longitudinal_range * speeds.clamp(min=recipe.least_guided_speed).float()
     return (2 * actions - 1) * torch.stack([torch.full_like(faster, recipe.lateral_range), faster], -1)[:, None]
-
-
-def generalised_advantages(
-    rewards: Tensor, values: Tensor, next_values: Tensor, ended: Tensor, recipe: RftRecipe
-) -> Tensor:
-    """All are [steps, B]. `next_values` is 0 after a crash, and that of the last observation after a truncation."""
-    errors = (1 - recipe.discount) * rewards + recipe.discount * next_values - values
-    advantages, carried = torch.empty_like(errors), torch.zeros_like(errors[0])
-    for step in reversed(range(len(errors))):
-        advantages[step] = carried = errors[step] + recipe.discount * recipe.gae_lambda * carried * ~ended[step]
-    return advantages
-
-
-class Experience(NamedTuple):
-    encoding: Encoding
-    reference: Tensor
-    action: Tensor  # [N, 2] in (0, 1)
-    log_density: Tensor
-    value: Tensor
-
-
-def ppo_loss(
-    policy: ExplorationPolicy, seen: Experience, advantages: Tensor, recipe: RftRecipe
-) -> tuple[Tensor, dict[str, float]]:
-    distribution, value = policy(seen.encoding, seen.reference)
-    log_ratio = distribution.log_prob(seen.action).sum(-1) - seen.log_density
-    ratio, entropy = log_ratio.exp(), distribution.entropy().sum(-1).mean()
-    scaled = (advantages - advantages.mean()) / (advantages.std(unbiased=False) + 1e-8)
-    gain, clip_fraction = clipped_gain(ratio, scaled, recipe.clip)
-    value_error = (value - seen.value - advantages).square().mean()
-    report = {
-        "ppo/kl": (ratio - 1 - log_ratio).mean(),
-        "ppo/entropy": entropy,
-        "ppo/clip_fraction": clip_fraction,
-        "ppo/value_error": value_error,
-    }
-    loss = recipe.value_weight * value_error - gain - recipe.entropy_weight * entropy
-    return loss, {name: figure.item() for name, figure in report.items()}

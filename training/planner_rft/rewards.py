@@ -17,7 +17,13 @@ _HIGHEST_COST = 200.0  # about that of a collision in two seconds
 
 
 def _running_scores(terms: Tensor) -> Tensor:
-    """The score at each step, with every fault so far kept on the record as nuPlan keeps it. A red light halves it."""
+    """The step reward of PlannerRFT, Appendix C, at each step.
+
+        R = Col DAC WD (5 TTC + 5 EP + 2 Comfort + 4 Speed) / 16
+
+    These are nuPlan's terms for collisions, the drivable area, the driving direction, time to collision, progress,
+    comfort and the speed limit. As in nuPlan, a fault also counts at every later step. Running a red light halves R.
+    """
     worst = terms.cummin(-2).values
     steps = torch.arange(1, terms.shape[-2] + 1, device=terms.device)
     weighted = weighted_terms(
@@ -31,7 +37,12 @@ def _running_scores(terms: Tensor) -> Tensor:
 
 
 def survival_reward(terms: Tensor) -> Tensor:
-    """The mean over steps, which is 0 from a crash on: a later crash is better than an earlier one."""
+    """The survival reward, PlannerRFT Eq. 6.
+
+        R_survival = (1 / T) sum_t R_t prod_(j <= t) [R_j != 0]
+
+    R_t is the reward at step t of T. It is already 0 from a crash on, so a later crash is better than an earlier one.
+    """
     return _running_scores(terms).mean(-1).float()
 
 
@@ -48,7 +59,7 @@ def progress_bonus(terms: Tensor) -> Tensor:
 
 
 def check_costs(context: SceneContext, plans: Tensor) -> Tensor:
-    """What the safety check would charge for plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
+    """The safety check's cost of plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
     terms = check_plans(context, plans)
     return (terms @ terms.new_tensor(WEIGHTS)).clamp(max=_HIGHEST_COST).float()
 

@@ -18,8 +18,10 @@ from ..cluster import Metrics, mean_metrics, mixed_precision
 from ..groups import group_advantages
 from ..training_set import TrainingSet
 from ..validation import unchecked
-from .chains import Chain, Groups, draw_noise, run_chain
-from .exploration import Experience, ExplorationPolicy, draw_beta, generalised_advantages, shifts_for
+from .chains import Chain, draw_noise, run_chain
+from .exploration import ExplorationPolicy, draw_beta, shifts_for
+from .grpo import Groups
+from .ppo import Experience, generalised_advantages
 from .recipe import RftRecipe
 from .rewards import REWARDS, check_costs, diversity, progress_bonus
 

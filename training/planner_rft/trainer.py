@@ -9,24 +9,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint
-from nuplan_mdiff_planner.backbones.heads import BASE
 from nuplan_mdiff_planner.backbones.interface import Backbone
-from simulator_accel import Cache, map_arrays
+from simulator_accel import Cache
 
-from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics
-from ..groups import cosine_rate, shuffled_rows, windowed_iterations
+from ..cluster import ALONE, Cluster, mean_metrics
+from ..groups import windowed_iterations
 from ..run_folder import RunFolder
 from ..validation import BestModel
-from .chains import Groups, grpo_loss
-from .exploration import ExplorationPolicy, ppo_loss
+from .exploration import ExplorationPolicy
+from .grpo import Grpo
+from .ppo import Ppo
 from .recipe import RftRecipe
 from .rollout import Networks, Rollout
 from .selection import select_scenarios
-
-_GRADIENT_NORM = 0.5
 
 
 class Tuner(nn.Module):
@@ -40,32 +38,16 @@ class Tuner(nn.Module):
             torch.default_generator.manual_seed(recipe.seed)
             self.explorer = ExplorationPolicy(start).to(cluster.device)
         self.networks, self.best = Networks(reference, self.model, self.explorer), BestModel(self.model)
-        tuned = nn.ModuleList([*self.model.denoising_layers(), self.model.heads[BASE.strategy]]).requires_grad_()
-        self.optimisers = [torch.optim.Adam(part.parameters()) for part in (self.explorer, tuned)]
-        self._ppo = Gradients(self.explorer, cluster, _GRADIENT_NORM)
-        self._grpo = Gradients(tuned, cluster, _GRADIENT_NORM, recipe.bfloat16)
-
-    def _descend(self, optimiser: torch.optim.Optimizer, peak_rate: float, index: int) -> None:
-        optimiser.param_groups[0]["lr"] = cosine_rate(peak_rate, index, self.recipe.iterations)
-        optimiser.step()
-
-    def _grpo_loss(self, groups: Groups, rows: Tensor) -> tuple[Tensor, Metrics]:
-        return grpo_loss(self.model, map_arrays(lambda array: array[rows], groups), self.recipe)
+        self._ppo, self._grpo = Ppo(self.explorer, recipe, cluster), Grpo(self.model, recipe, cluster)
+        self.optimisers = [self._ppo.optimiser, self._grpo.optimiser]
 
     def iterate(self, index: int, rollouts: Sequence[Rollout]) -> dict[str, float]:
         recipe, began = self.recipe, time.perf_counter()
         batches = [rollout.collect() for rollout in rollouts]
         reports = [batch.metrics for batch in batches]
-        losses = [functools.partial(ppo_loss, self.explorer, own.experience, own.advantages, recipe) for own in batches]
-        for _ in range(recipe.ppo_epochs if recipe.exploration == "learned" else 0):
-            reports.append(self._ppo.compute(losses))
-            self._descend(self.optimisers[0], recipe.ppo_learning_rate, index)
-        groups = [batch.groups for batch in batches]
-        for rows in zip(
-            *(shuffled_rows(len(groups[0].guided), recipe.grpo_updates, own.generator) for own in rollouts)
-        ):
-            reports.append(self._grpo.compute([functools.partial(self._grpo_loss, *own) for own in zip(groups, rows)]))
-            self._descend(self.optimisers[1], recipe.grpo_learning_rate, index)
+        if recipe.exploration == "learned":
+            reports += self._ppo.update(index, [(batch.experience, batch.advantages) for batch in batches])
+        reports += self._grpo.update(index, [batch.groups for batch in batches], [own.generator for own in rollouts])
         seconds = time.perf_counter() - began
         return {
             **mean_metrics(reports),

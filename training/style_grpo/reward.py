@@ -46,9 +46,9 @@ _EXCESS_WEIGHT = 1.5
 class StyleReward(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")
-    terms: dict[str, float] = Field(min_length=1)
-    caution: float = Field(default=1.0, ge=0, le=100)  # scales the lesser hazards, in training only
+    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$", description="Of the strategy and its head.")
+    terms: dict[str, float] = Field(min_length=1, description="The weight of each term, from 0 to 100.")
+    caution: float = Field(default=1.0, ge=0, le=100, description="Scales the lesser hazards, in training only.")
 
     @field_validator("name")
     @classmethod

@@ -16,7 +16,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint
-from nuplan_mdiff_planner.backbones.diffusion_planner.backbone import DiffusionPlannerBackbone
 from nuplan_mdiff_planner.backbones.heads import BASE
 from nuplan_mdiff_planner.backbones.interface import Backbone
 from nuplan_mdiff_planner.diffusion.samplers import dpm_solver
@@ -46,15 +45,17 @@ _STEPS_BETWEEN_GROUPS = 6
 
 
 class GrpoRecipe(ClosedLoopRecipe):
-    iterations: int = Field(default=50, ge=1)
-    groups: int = Field(default=8, ge=1)  # for each environment in an iteration
-    group_size: int = Field(default=16, ge=2, multiple_of=2)  # drawn in mirrored pairs
-    epochs: int = Field(default=4, ge=1)
-    batch_size: int = Field(default=256, ge=1)
-    learning_rate: float = Field(default=2e-3, gt=0)
-    clip: float = Field(default=0.3, gt=0)
-    kl_weight: float = Field(default=0.01, ge=0)
-    advantage_floor: float = Field(default=0.5, gt=0)
+    iterations: int = Field(
+        default=50, ge=1, description="Each draws groups in closed loop, and then learns from them."
+    )
+    groups: int = Field(default=8, ge=1, description="For each environment in an iteration.")
+    group_size: int = Field(default=16, ge=2, multiple_of=2, description="Plans in a group, drawn in mirrored pairs.")
+    epochs: int = Field(default=4, ge=1, description="Passes over an iteration's groups.")
+    batch_size: int = Field(default=256, ge=1, description="Groups in an update.")
+    learning_rate: float = Field(default=2e-3, gt=0, description="At the start; it falls to zero along a cosine.")
+    clip: float = Field(default=0.3, gt=0, description="How far a likelihood ratio may move from 1 and still gain.")
+    kl_weight: float = Field(default=0.01, ge=0, description="Beta, the weight of the divergence from the base head.")
+    advantage_floor: float = Field(default=0.5, gt=0, description="Epsilon, added to a group's reward deviation.")
 
 
 class _Groups(NamedTuple):
@@ -115,9 +116,17 @@ class _Shard:
         return _Groups(hidden[:, -1:], mean, candidates, rewards)
 
 
-def _loss(
+def style_grpo_loss(
     model: Backbone, head: nn.Module, groups: _Groups, rows: Tensor, recipe: GrpoRecipe
 ) -> tuple[Tensor, Metrics]:
+    """The GRPO loss of M-Diffusion Planner, on some rows of the groups.
+
+        L = -mean_i min(rho_i A_i, clip(rho_i) A_i) + beta KL(pi || pi_base)
+
+    pi is the head's Gaussian policy, A_i the advantage of candidate i, and rho_i its density under pi over its density
+    when it was drawn. The paper's loss is sum_i A_i log pi_i + beta log sigma. Our first term has the same direction of
+    steepest gain before the first update, and our second is the KL divergence that the paper says it means.
+    """
     hidden, drawn_around, candidates, rewards = map_arrays(lambda array: array[rows], groups)
     mean, base = (model.as_trajectories(layer(hidden)) for layer in (head, model.heads[BASE.strategy]))
     deviation = hidden.new_tensor(model.style_deviations)
@@ -129,12 +138,6 @@ def _loss(
     return recipe.kl_weight * divergence - gain, metrics
 
 
-def _optimiser(model: Backbone, head: nn.Module) -> torch.optim.Optimizer:
-    if isinstance(model, DiffusionPlannerBackbone):  # Adam scales each output on its own, which makes waypoints jagged
-        return torch.optim.SGD(head.parameters(), lr=0.0, momentum=0.9, dampening=0.9)
-    return torch.optim.Adam(head.parameters())
-
-
 def tune_style(
     start: Checkpoint, cache: Cache, reward: StyleReward, recipe: GrpoRecipe, folder: Path, cluster: Cluster = ALONE
 ) -> Checkpoint:
@@ -143,7 +146,7 @@ def tune_style(
     model = copy.deepcopy(start.model).to(cluster.device)
     model.heads.copy_base(reward.name)
     head = model.requires_grad_(False).heads[reward.name].requires_grad_()
-    optimiser = _optimiser(model, head)
+    optimiser = model.style_optimiser(head.parameters())
     done = run.resume(head, [optimiser])
     gradients, rows = Gradients(head, cluster, 1.0), run.per_shard(recipe.environments)
     batches = -(-recipe.environments * recipe.groups // recipe.batch_size)
@@ -155,7 +158,7 @@ def tune_style(
         for _ in range(recipe.epochs):
             for batch in zip(*(shuffled_rows(rows * recipe.groups, batches, shard.generator) for shard in shards)):
                 report = gradients.compute(
-                    [functools.partial(_loss, model, head, *own, recipe) for own in zip(drawn, batch)]
+                    [functools.partial(style_grpo_loss, model, head, *own, recipe) for own in zip(drawn, batch)]
                 )
                 optimiser.step()
         run.log(index, report, shown=("reward", "kl"))

@@ -14,15 +14,17 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...diffusion.guidance import Guidance, unit_shifts
-from ...diffusion.schedule import even_times
+from simulator_accel import Simulation
+
 from ...scene.context import SceneContext
-from ...scene.motion import KNOTS, MOTION, MOTION_DEVIATIONS, expand_motions
+from ...scene.motion import KNOTS, MOTION
 from ...strategy import STRATEGIES
 from ..heads import Heads
-from ..interface import Backbone, Encoding, Sizes
+from ..interface import Encoding, Sizes
+from ..labels import Samples, Target
 from ..layers import MASKED, DiTBlock, EncoderBlock, Linear, Mixer, Mlp, normalise, split_heads
-from . import inputs as inputs
+from ..motions import MotionBackbone
+from . import inputs
 from .inputs import Features
 
 _TIME_FREQUENCIES = 8
@@ -30,25 +32,19 @@ _CONDITION_WIDTH = 32
 
 
 class CompactArchitecture(Sizes):
-    backbone: Literal["compact"] = "compact"
-    width: int = Field(default=128, ge=8, le=1024)
-    attention_heads: int = Field(default=4, ge=1)
-    mixer_width: int = Field(default=24, ge=4, le=256)
-    encoder_depth: int = Field(default=2, ge=1, le=16)
-    decoder_depth: int = Field(default=2, ge=1, le=16)
-    neighbours: int = Field(default=3, ge=1, le=inputs.AGENTS)
+    backbone: Literal["compact"] = Field(default="compact", description="The backbone's name.")
+    width: int = Field(default=128, ge=8, le=1024, description="Of a token.")
+    attention_heads: int = Field(default=4, ge=1, description="In each attention layer.")
+    mixer_width: int = Field(default=24, ge=4, le=256, description="Channels inside an MLP-Mixer.")
+    encoder_depth: int = Field(default=2, ge=1, le=16, description="Transformer blocks that fuse the scene.")
+    decoder_depth: int = Field(default=2, ge=1, le=16, description="DiT blocks.")
+    neighbours: int = Field(default=3, ge=1, le=inputs.AGENTS, description="Agents whose futures are denoised.")
 
 
-class CompactBackbone(Backbone):
-    """An ego trajectory is its present state followed by a motion. `training.labels` defines the neighbours'."""
-
+class CompactBackbone(MotionBackbone):
+    architecture_type, feature_type = CompactArchitecture, Features
     architecture: CompactArchitecture
-    trajectory_shape = (1 + KNOTS, len(MOTION))
-    network_calls = 3
-    style_deviations = MOTION_DEVIATIONS
     frequencies: Tensor
-    shift_steps: Tensor
-    shift_axes: Tensor
 
     def __init__(self, architecture: CompactArchitecture, strategies: Sequence[str] = STRATEGIES) -> None:
         super().__init__(architecture)
@@ -70,11 +66,14 @@ class CompactBackbone(Backbone):
         self.neighbour_head = Linear(width, KNOTS * len(MOTION))
         self.heads = Heads(Mlp(width, width, KNOTS * len(MOTION)), strategies)
         self.register_buffer("frequencies", 1.6 ** torch.arange(float(_TIME_FREQUENCIES)), persistent=False)
-        self.register_buffer("shift_steps", self.as_trajectories(unit_shifts().flatten(1)).flatten(1), persistent=False)
-        self.register_buffer("shift_axes", functional.normalize(self.shift_steps), persistent=False)
 
     def features(self, context: SceneContext) -> Features:
         return inputs.build_features(context)
+
+    def label(self, simulation: Simulation, context: SceneContext, target: Target) -> list[Samples]:
+        (samples,) = super().label(simulation, context, target)
+        mirrored = samples.futures * samples.futures.new_tensor([1, -1])
+        return [samples, Samples(inputs.build_features(context, mirrored=True), mirrored, samples.known)]
 
     def encode(self, features: Features) -> Encoding:
         ego = self.ego(torch.cat([features.ego, self.route(features.route)], -1))
@@ -89,12 +88,6 @@ class CompactBackbone(Backbone):
         return Encoding(
             torch.cat([ego[:, None], x[:, 1 : 1 + self.neighbours]], 1), self.scene(x), bias, features.ego[:, :2]
         )
-
-    def pin(self, encoding: Encoding, sample: Tensor) -> Tensor:
-        pinned = sample.clone()
-        pinned[:, : self.neighbours, 0] = 0
-        pinned[:, self.neighbours :, 0] = encoding.present[:, None]
-        return pinned
 
     def hidden(self, encoding: Encoding, sample: Tensor, t: float | Tensor) -> Tensor:
         count, shared = sample.shape[1], self.neighbours
@@ -112,15 +105,3 @@ class CompactBackbone(Backbone):
 
     def denoising_layers(self) -> list[nn.Module]:
         return [self.time, self.embed, self.decoder]
-
-    def solver_times(self, calls: int) -> list[float]:
-        return even_times(calls)
-
-    def displacement(self, trajectories: Tensor, motions: Tensor) -> Tensor:
-        return functional.pad(motions, (0, 0, 1, 0))
-
-    def guidance(self, reference: Tensor, shifts: Tensor) -> Guidance:
-        return Guidance(reference.flatten(2) + (shifts[..., None] * self.shift_steps).sum(-2), self.shift_axes)
-
-    def plans(self, context: SceneContext, sample: Tensor) -> Tensor:
-        return expand_motions(context, sample[:, self.neighbours :, 1:])

@@ -50,17 +50,17 @@ class Normaliser(BaseModel):
 
 
 class DiffusionPlannerArchitecture(Sizes):
-    backbone: Literal["diffusion_planner"] = "diffusion_planner"
-    width: int = Field(default=192, ge=8, le=2048)
-    attention_heads: int = Field(default=6, ge=1)
-    encoder_depth: int = Field(default=3, ge=1, le=32)
-    decoder_depth: int = Field(default=3, ge=1, le=32)
-    neighbours: int = Field(default=10, ge=1)
-    agents: int = Field(default=32, ge=1, le=512)
-    statics: int = Field(default=5, ge=1, le=512)
-    lanes: int = Field(default=70, ge=1, le=1024)
-    route_lanes: int = Field(default=25, ge=1, le=1024)
-    normaliser: Normaliser = Normaliser()
+    backbone: Literal["diffusion_planner"] = Field(default="diffusion_planner", description="The backbone's name.")
+    width: int = Field(default=192, ge=8, le=2048, description="Of a token.")
+    attention_heads: int = Field(default=6, ge=1, description="In each attention layer.")
+    encoder_depth: int = Field(default=3, ge=1, le=32, description="Transformer blocks that fuse the scene.")
+    decoder_depth: int = Field(default=3, ge=1, le=32, description="DiT blocks.")
+    neighbours: int = Field(default=10, ge=1, description="The nearest agents, whose futures are denoised.")
+    agents: int = Field(default=32, ge=1, le=512, description="Agents that the encoder sees.")
+    statics: int = Field(default=5, ge=1, le=512, description="Static objects that the encoder sees.")
+    lanes: int = Field(default=70, ge=1, le=1024, description="Lanes that the encoder sees.")
+    route_lanes: int = Field(default=25, ge=1, le=1024, description="Lanes of the route that the DiT sees.")
+    normaliser: Normaliser = Field(default=Normaliser(), description="Means and deviations of inputs and outputs.")
 
     @model_validator(mode="after")
     def _neighbours_are_agents(self) -> DiffusionPlannerArchitecture:

@@ -7,25 +7,27 @@ candidate costs one token.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from simulator_accel import EGO, PLAN_POSES
+from simulator_accel import EGO, PLAN_POSES, STEP_SECONDS, Simulation
 
 from ...diffusion.guidance import Guidance, secant_guidance
 from ...diffusion.schedule import log_snr_times
 from ...scene.context import SceneContext
 from ...strategy import STRATEGIES
 from ..heads import Heads
-from ..interface import Backbone, Encoding
+from ..interface import Backbone, Encoding, NeighbourFutures
+from ..labels import Samples, Target, blank_labels
 from ..layers import MASKED, Linear, Mlp, attend, split_heads
 from .architecture import LANE_POINTS, POSE_CHANNELS, DiffusionPlannerArchitecture, Statistics
 from .bending import bend
 from .encoder import Encoder, PolylineEncoder, gelu_mlp
-from .inputs import Inputs, build_inputs
+from .inputs import Inputs, agent_slots, build_inputs
+from .labels import ego_poses, read_neighbour_poses
 
 _TIME_FREQUENCIES = 128
 _LAST_TIME = 0.001
@@ -83,6 +85,7 @@ class _Decoder(nn.Module):
 class DiffusionPlannerBackbone(Backbone):
     """A trajectory is 81 normalised poses in the ego's frame: of the rear axle, or of a neighbour's box centre."""
 
+    architecture_type, feature_type = DiffusionPlannerArchitecture, Inputs
     architecture: DiffusionPlannerArchitecture
     trajectory_shape = (PLAN_POSES, POSE_CHANNELS)
     network_calls = 11
@@ -167,3 +170,22 @@ class DiffusionPlannerBackbone(Backbone):
             [forward * ego_cos - left * ego_sin, forward * ego_sin + left * ego_cos, sin.atan2(cos)], -1
         )
         return start + functional.pad(moves, (0, 0, 1, 0))
+
+    def neighbour_futures(self, context: SceneContext, sample: Tensor) -> NeighbourFutures:
+        ego, slots = context.seen.ego[:, None, None], agent_slots(context, self.architecture.agents)
+        moves = self.scale("neighbour_future").undo(sample[:, : self.neighbours, 1:])[..., :2]
+        times = torch.arange(1, PLAN_POSES).to(ego) * STEP_SECONDS
+        origin, heading = ego[..., [EGO.x, EGO.y]], ego[..., EGO.heading]
+        return NeighbourFutures.from_frame(origin, heading, moves, times, slots[:, : self.neighbours])
+
+    def label(self, simulation: Simulation, context: SceneContext, target: Target) -> list[Samples]:
+        futures, known = blank_labels(target, self.neighbours, self.trajectory_shape)
+        slots = agent_slots(context, self.architecture.agents)
+        read_neighbour_poses(len(context), simulation.scenarios.logs, simulation.state, slots, futures, known)
+        futures[:, -1] = self.scale("ego_future")(ego_poses(context.seen.ego, target.plans))
+        futures[:, :-1] = self.scale("neighbour_future")(futures[:, :-1])
+        return [Samples(self.features(context), futures, known)]
+
+    def style_optimiser(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+        """Adam would scale each output on its own, which makes waypoints jagged."""
+        return torch.optim.SGD(parameters, lr=0.0, momentum=0.9, dampening=0.9)
