@@ -31,11 +31,24 @@ def _parser() -> argparse.ArgumentParser:
     for command in (simulate, evaluate):
         add_scenario_arguments(command)
         add_planner_arguments(command)
-        command.add_argument("--json", action="store_true", help="print only one JSON object")
+        command.add_argument("--workers", type=positive, metavar="N", help="processes (default: one for each core)")
+    evaluate.add_argument("--out", type=Path, metavar="FILE", help="save the result as JSON, for `mdiff compare`")
     simulate.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="keep the devkit's metrics and simulation logs here"
+        "--out", type=Path, metavar="FOLDER", help="keep the result, and the devkit's metrics and simulation logs"
     )
-    simulate.add_argument("--workers", type=positive, metavar="N", help="processes (default: one for each core)")
+    simulate.add_argument("--open-loop", action="store_true", help="score plans against the recorded driver's path")
+    simulate.add_argument(
+        "overrides", metavar="KEY=VALUE", nargs="*", default=[], help="Hydra overrides, such as planner=idm_planner"
+    )
+
+    compare = add("compare", "commands.compare.run", "show how result B differs from result A, scenario by scenario")
+    for name in "AB":
+        compare.add_argument(
+            name.lower(), metavar=name, help="a saved result, or a devkit run's FOLDER or FOLDER:PLANNER"
+        )
+    for command in (simulate, evaluate, compare):
+        command.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each scenario")
+        command.add_argument("--json", action="store_true", help="print only one JSON object")
 
     language.add_arguments(add("interpret", "language.command.run", "show which style each text asks for"))
 
@@ -51,9 +64,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
+    command = getattr(parser.parse_known_args(argv)[0], "intermixed", None)
+    args = command.parse_intermixed_args(argv[1:]) if command else parser.parse_args(argv)
+    vars(args).pop("intermixed", None)
+    return args
+
+
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Calls the function that the chosen command names in `run`. Bad input ends in one line, not a traceback."""
-    args = parser.parse_args(argv)
+    args = _parse(parser, sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
     module, _, function = args.run.rpartition(".")
     try:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import resource
 import shutil
-import sqlite3
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from nuplan_mdiff_planner.cli import main as mdiff
 from nuplan_mdiff_planner.training import caching
 from nuplan_mdiff_planner.training.cli import main as mdiff_train
 from simulator_accel import Cache, Dataset
+from tests.data_roots import edit
 from tests.scenes import DEMO_SCENES
 
 
@@ -72,10 +72,9 @@ def test_killed_caching_resumes_and_counts_what_it_skips(generated_root, tmp_pat
     root, cache = shutil.copytree(generated_root, tmp_path / "data"), tmp_path / "cache"
     first, second = Dataset(root).logs
     for number in range(12):
-        shutil.copy(first, first.with_stem(f"copy-{number}"))
-    with contextlib.closing(sqlite3.connect(second)) as log, log:
-        log.execute("UPDATE ego_pose SET vx = NULL")
-    shutil.copy(second, second.with_stem("broken"))
+        edit(shutil.copy(first, first.with_stem(f"copy-{number}")), f"UPDATE log SET logfile = '{number}'")
+    edit(second, "UPDATE ego_pose SET vx = NULL")
+    edit(shutil.copy(second, second.with_stem("broken")), "UPDATE log SET logfile = 'broken'")
     command = ["cache", str(root), str(cache), "--workers", "1"]
     process = subprocess.Popen([sys.executable, "-m", "nuplan_mdiff_planner.training", *command])
     while process.poll() is None and not any(cache.glob("episodes/*.npz")):

@@ -13,10 +13,16 @@ def positive(text: str) -> int:
 
 
 def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data_root", metavar="DATA_ROOT", type=Path, help="holds maps/ and nuplan-v1.1/")
+    parser.set_defaults(intermixed=parser)  # or an option after DATA_ROOT would make argparse take it as left out
+    parser.add_argument(
+        "data_root", metavar="DATA_ROOT", nargs="?", help="holds nuplan-v1.1/ (default: NUPLAN_DATA_ROOT)"
+    )
     parser.add_argument("--split", help="such as mini or trainval (default: the one present)")
     parser.add_argument(
-        "--filter", type=Path, metavar="FILE", help="a devkit scenario_filter file (default: tagged scenarios)"
+        "--filter",
+        type=Path,
+        metavar="FILE",
+        help="a devkit scenario_filter file (default: tagged scenarios that do not overlap)",
     )
 
 

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import re
+import shutil
+import signal
 import sys
 import tempfile
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from tqdm import tqdm
 
-from simulator_accel import METRIC, NUPLAN_METRICS, Dataset
-from simulator_accel.files import ScenarioKey, read_episode
+from simulator_accel import Dataset
+from simulator_accel.files import ScenarioKey, private_folder
 
-from ..analysis.report import ScenarioResult, as_text, summarise
-from ..devkit.simulate import simulate as simulate_in_devkit
-from ..errors import describe
-from ..evaluation import batch_size
-from ..evaluation import evaluate as evaluate_in_engine
-from ..policy import Driver
+from ..analysis.report import as_text, printable
+from ..analysis.results import OPEN_LOOP, Result, flat_rows, write_csv, write_result
+from ..devkit import simulate as devkit
+from ..devkit.checkout import devkit_root
+from ..devkit.overrides import read_overrides
+from ..long_evaluation import evaluate_scenarios, rank_and_size
 from ..scenario_filter import choose_scenarios
 from ..settings import PlannerConfig
 from ..yaml_files import validated
@@ -30,54 +35,111 @@ def planner_config(args: argparse.Namespace) -> PlannerConfig:
     return validated(PlannerConfig, given, "options")
 
 
-def _finish(results: list[ScenarioResult], as_json: bool) -> int:
-    for result in results:
-        if result.error:
-            print(f"{result.log_name} {result.token} failed: {result.error}", file=sys.stderr)
-    print(json.dumps(summarise(results)) if as_json else as_text(results))
-    return int(any(result.error for result in results))
+def _check_writable(path: Path | None, suffix: str, option: str) -> None:
+    """Before the work, which may take hours."""
+    if path is None:
+        return
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise ValueError(f"{option} must name a {suffix} file, not {path}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise OSError(f"could not write {path}: {error.strerror}") from None
 
 
-def _evaluate_batch(
-    dataset: Dataset, keys: list[ScenarioKey], driver: Driver, traffic: str, device: str
-) -> list[ScenarioResult]:
-    results, episodes = {}, {}
-    for key in keys:
-        road_map = dataset.road_map(key.map_name)  # a bad map stops the run; a bad scenario only fails itself
-        try:
-            episodes[key] = read_episode(key, road_map)
-        except ValueError as error:
-            results[key] = ScenarioResult(key.log.stem, key.token, error=describe(error))
-    if episodes:
-        outcome = evaluate_in_engine(list(episodes.values()), driver, traffic, device)
-        for key, row, fallback_steps, steps in zip(episodes, *(array.tolist() for array in outcome[:3])):
-            figures = 100 * row[METRIC.score], row[METRIC.mean_speed], row[METRIC.mean_jerk]
-            results[key] = ScenarioResult(
-                key.log.stem, key.token, *figures, dict(zip(NUPLAN_METRICS, row)), steps, fallback_steps
-            )
-    return [results[key] for key in keys]
+def _announce(dataset: Dataset, keys: Sequence[ScenarioKey]) -> None:
+    """Bad input is refused first, in a line of its own."""
+    for name in {key.map_name for key in keys}:
+        if not dataset.map_path(name).is_file():
+            raise FileNotFoundError(f"the map {dataset.map_path(name)} does not exist")
+    types, logs = len({key.scenario_type for key in keys}), len({key.log for key in keys})
+    if rank_and_size()[0] == 0:
+        print(f"Driving {len(keys):,} scenarios of {types} types from {logs:,} logs", file=sys.stderr, flush=True)
+
+
+def _report(result: Result, args: argparse.Namespace) -> int:
+    for row in result.scenarios:
+        if row.error:
+            print(printable(f"{row.log_name} {row.token} failed: {row.error}"), file=sys.stderr)
+    print(json.dumps(result.summary()) if args.json else as_text(result))
+    if args.csv:
+        write_csv(args.csv, flat_rows(result))
+    return int(any(row.error for row in result.scenarios))
 
 
 def evaluate(args: argparse.Namespace) -> int:
     config = planner_config(args)
-    policy, dataset = config.policy(), Dataset(args.data_root, args.split)
-    keys = choose_scenarios(dataset, args.filter)
-    size = batch_size(config.device)
-    results = []
-    for first in tqdm(range(0, len(keys), size), desc="Evaluating", unit="batch", disable=None, leave=False):
-        results += _evaluate_batch(dataset, keys[first : first + size], policy, args.traffic, config.device)
-    return _finish(results, args.json)
+    config.policy()
+    _check_writable(args.out, ".json", "--out")
+    _check_writable(args.csv, ".csv", "--csv")
+    dataset = Dataset(args.data_root, args.split)
+    keys = choose_scenarios(dataset, args.filter, scored=True)
+    _announce(dataset, keys)
+    rows = evaluate_scenarios(dataset, keys, config, args.traffic, args.workers)
+    if rank_and_size()[0]:
+        return 0
+    name = config.run_name(config.style)
+    result = Result(planner=name, challenge=args.traffic, settings=config.model_dump(mode="json"), scenarios=rows)
+    try:
+        if args.out:
+            write_result(args.out, result)
+    finally:
+        status = _report(result, args)
+    return status
+
+
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """A request to stop then cleans up as Ctrl-C does. One that is ignored, as under `nohup`, stays so."""
+    numbers = [signal.SIGTERM, signal.SIGHUP] if threading.current_thread() is threading.main_thread() else []
+    with contextlib.ExitStack() as stack:
+        for number in numbers:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _lasting_log(output: Path, is_kept: bool) -> Path:
+    log = output / devkit.LOG_FILE
+    return log if is_kept else Path(shutil.copy(log, private_folder("logs")))
+
+
+def _devkit_run(args: argparse.Namespace) -> devkit.DevkitRun:
+    config, root, texts = planner_config(args), args.data_root, args.overrides
+    devkit_root()
+    if root and re.fullmatch(r"[+~]*[\w.@]+=.*|~\w[\w.]*", root, re.DOTALL) and not Path(root).exists():
+        root, texts = None, [root, *texts]  # DATA_ROOT was left out
+    overrides = read_overrides(texts)
+    asked = [OPEN_LOOP] * args.open_loop + [args.traffic] * (args.traffic != "replay") + [overrides.challenge]
+    challenges = list(dict.fromkeys(filter(None, asked))) or ["replay"]
+    if len(challenges) > 1:
+        raise ValueError(f"choose one challenge, not {' and '.join(challenges)}")
+    if overrides.drives_ours:
+        config.policy()
+    dataset = Dataset(root, args.split)
+    keys = choose_scenarios(dataset, args.filter, changes=overrides.filter_changes, scored=True)
+    if challenges == [OPEN_LOOP]:
+        keys = devkit.long_enough(keys)
+    # The devkit's process pool forks, which CUDA does not survive.
+    on_gpu = config.device != "cpu" or any(".device=cuda" in text for text in texts)
+    workers = 1 if on_gpu else min(args.workers or torch.get_num_threads(), len(keys))
+    return devkit.DevkitRun(dataset, keys, challenges[0], config, overrides, workers, keep_logs=bool(args.out))
 
 
 def simulate(args: argparse.Namespace) -> int:
-    config = planner_config(args)
-    config.policy()
-    dataset = Dataset(args.data_root, args.split)
-    keys = choose_scenarios(dataset, args.filter)
-    # The devkit's process pool forks, which CUDA does not survive.
-    workers = min(args.workers or torch.get_num_threads(), len(keys)) if config.device == "cpu" else 1
-    with tempfile.TemporaryDirectory(prefix="mdiff-") as scratch:
-        results = simulate_in_devkit(
-            dataset, keys, config, args.traffic, args.out or Path(scratch), workers, bool(args.out)
-        )
-    return _finish(results, args.json)
+    if rank_and_size()[1] > 1:
+        raise ValueError("only `mdiff evaluate` shares its work under torchrun")
+    _check_writable(args.csv, ".csv", "--csv")
+    run = _devkit_run(args)
+    with _unwinding_on_signals(), tempfile.TemporaryDirectory(prefix="mdiff-") as scratch:
+        output = devkit.output_folder(args.out or Path(scratch), run.challenge)
+        devkit.check(run, output)
+        _announce(run.dataset, run.keys)
+        try:
+            result = devkit.simulate(run, output)
+        except ChildProcessError as error:
+            raise ChildProcessError(f"{error} (see {_lasting_log(output, run.keep_logs)})") from None
+        print(f"The devkit's messages are in {_lasting_log(output, run.keep_logs)}", file=sys.stderr)
+    return _report(result, args)

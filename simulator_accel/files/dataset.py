@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 from pathlib import Path
 
 from ..episode import Episode
@@ -11,26 +12,59 @@ from ..road_map import MAPS_KEPT, RoadMap
 from .logs import ScenarioKey, list_scenarios, read_episode
 from .maps import read_map
 
+MAP_INDEX = "nuplan-maps-v1.0.json"
+
+
+def _variable(name: str) -> Path | None:
+    return Path(os.environ[name]).expanduser().resolve() if os.environ.get(name) else None
+
+
+def find_maps_root(root: Path | None) -> Path:
+    """NUPLAN_MAPS_ROOT goes with NUPLAN_DATA_ROOT, and serves any other data root that has no maps of its own."""
+    usual, named = _variable("NUPLAN_DATA_ROOT"), _variable("NUPLAN_MAPS_ROOT")
+    own = (root or usual or Path.home() / "nuplan" / "dataset") / "maps"
+    return named if named and (root in (None, usual) or not (own / MAP_INDEX).is_file()) else own
+
+
+def _map_index(maps_root: Path, wanted: str) -> dict:
+    index = maps_root / MAP_INDEX
+    try:
+        return dict(json.loads(index.read_bytes()))
+    except FileNotFoundError:
+        raise FileNotFoundError(f"cannot find {wanted}: there is no {index}; set NUPLAN_MAPS_ROOT") from None
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{index} is not a JSON list of maps: {error}") from None
+
+
+def _map_path(maps_root: Path, name: str) -> Path:
+    location = name.removesuffix(".gpkg")  # as some logs spell it
+    try:
+        version = _map_index(maps_root, f"the map {name}")[location]["version"]
+    except (KeyError, TypeError):
+        raise FileNotFoundError(f"the map {name} is not listed in {maps_root / MAP_INDEX}") from None
+    return maps_root / location / str(version) / "map.gpkg"
+
 
 def _find_map(maps_root: Path, name: str) -> RoadMap:
-    index = maps_root / "nuplan-maps-v1.0.json"
-    try:
-        version = json.loads(index.read_bytes())[name]["version"]
-    except (FileNotFoundError, KeyError, TypeError):
-        raise FileNotFoundError(f"the map {name} is not listed in {index}") from None
-    except ValueError as error:
-        raise ValueError(f"{index} is not JSON: {error}") from None
-    return read_map(maps_root / name / str(version) / "map.gpkg", name)
+    return read_map(_map_path(maps_root, name), name)
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    """Leaves out hidden files, such as the `._LOG.db` that macOS puts beside each log."""
+    return sorted(folder.glob("[!.]*.db"))
 
 
 class Dataset:
-    """`root` holds `maps/` and `nuplan-v1.1/`. Without `split`, the one split present is used."""
+    """`root` holds `nuplan-v1.1/`, and is NUPLAN_DATA_ROOT by default. Without `split`, the one present is used."""
 
-    def __init__(self, root: Path | str, split: str | None = None) -> None:
-        self.root = Path(root).resolve()
-        self.maps_root = self.root / "maps"
+    def __init__(self, root: Path | str | None = None, split: str | None = None) -> None:
+        root = root or _variable("NUPLAN_DATA_ROOT")
+        if root is None:
+            raise ValueError("name the DATA_ROOT that holds nuplan-v1.1/, or set NUPLAN_DATA_ROOT")
+        self.root = Path(root).expanduser().resolve()
+        self.maps_root = find_maps_root(self.root)
         folders = [*self.root.glob("nuplan-v1.1/*"), *self.root.glob("nuplan-v1.1/splits/*")]
-        splits = {folder.name: folder for folder in sorted(folders) if next(folder.glob("*.db"), None)}
+        splits = {folder.name: folder for folder in sorted(folders) if _logs_in(folder)}
         if not splits:
             raise FileNotFoundError(f"there are no .db logs in any split of {self.root / 'nuplan-v1.1'}")
         if split is None and len(splits) > 1:
@@ -42,7 +76,14 @@ class Dataset:
 
     @property
     def logs(self) -> list[Path]:
-        return sorted(self.log_folder.glob("*.db"))
+        return _logs_in(self.log_folder)
+
+    @property
+    def map_names(self) -> list[str]:
+        return list(_map_index(self.maps_root, "the maps"))
+
+    def map_path(self, name: str) -> Path:
+        return _map_path(self.maps_root, name)
 
     def tagged_scenarios(self) -> list[ScenarioKey]:
         return [key for log in self.logs for key in list_scenarios(log, tagged_only=True)]

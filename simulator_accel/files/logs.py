@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sqlite3
+import sys
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ _FARTHEST, _FASTEST = 1e6, 150.0  # m and m/s; anything beyond is a fault in the
 _FRAME_STRIDE = 2  # logs run at 20 Hz and scenarios at 10 Hz
 _TAGGED_WINDOW = (-3_000_000, 12_000_000)  # microseconds around the scenario's own frame
 _UNTAGGED_WINDOW = (0, 20_000_000)
+# The devkit lists no scenarios in a log's first two and last two scenes.
+_LISTED_SCENES = "SELECT token FROM scene ORDER BY name LIMIT MAX((SELECT COUNT(*) FROM scene) - 4, 0) OFFSET 2"
 
 
 class BrokenScenario(ValueError):
@@ -34,6 +38,12 @@ class ScenarioKey(NamedTuple):
     map_name: str
     has_goal: bool = True
 
+    @property
+    def window(self) -> tuple[int, int]:
+        """The times at which the scenario begins and ends, if its log lasts that long."""
+        before, after = _UNTAGGED_WINDOW if self.scenario_type == UNTAGGED else _TAGGED_WINDOW
+        return self.timestamp + before, self.timestamp + after
+
 
 class Frames(NamedTuple):
     """Logged frames in the map's projected frame, in float64."""
@@ -45,10 +55,22 @@ class Frames(NamedTuple):
     lights: list[list[tuple[int, int]]]  # for each frame, connector ids and colours
 
 
-def list_scenarios(log: Path, types: list[str] | None = None, tagged_only: bool = False) -> list[ScenarioKey]:
-    """The frames that the devkit lists as scenarios: all but those in a log's first two and last two scenes."""
+def _keys(log: Path, rows: list[tuple]) -> list[ScenarioKey]:
+    return [
+        ScenarioKey(log, token.hex(), time, sys.intern(tag or UNTAGGED), sys.intern(str(name)), bool(goal))
+        for token, time, tag, name, goal in rows
+    ]
+
+
+def list_scenarios(
+    log: Path, types: list[str] | None = None, tagged_only: bool = False, tokens: Set[str] | None = None
+) -> list[ScenarioKey]:
+    """The frames that the devkit lists as scenarios. Of a frame's tags among `types`, it takes the last by name."""
     wanted = "" if types is None else f"AND tag.type IN ({', '.join('?' * len(types))})"
     with open_database(log, "log") as database:
+        if tokens is not None:
+            present = tokens & {token.hex() for (token,) in database.execute("SELECT token FROM lidar_pc")}
+            wanted += " AND frame.token IN ({})".format(", ".join(f"X'{token}'" for token in present))
         rows = database.execute(
             f"""
             SELECT frame.token, frame.timestamp, MAX(tag.type), (SELECT map_version FROM log), goal.token NOT NULL
@@ -56,16 +78,41 @@ def list_scenarios(log: Path, types: list[str] | None = None, tagged_only: bool 
             {"" if tagged_only else "LEFT"} JOIN scenario_tag tag ON tag.lidar_pc_token = frame.token
             JOIN scene ON scene.token = frame.scene_token
             LEFT JOIN ego_pose goal ON goal.token = scene.goal_ego_pose_token
-            WHERE scene.token IN (
-                SELECT token FROM scene ORDER BY name LIMIT MAX((SELECT COUNT(*) FROM scene) - 4, 0) OFFSET 2
-            ) {wanted}
+            WHERE scene.token IN ({_LISTED_SCENES}) {wanted}
             GROUP BY frame.token ORDER BY frame.timestamp
             """,
             types or [],
         ).fetchall()
-    return [
-        ScenarioKey(log, token.hex(), time, tag or UNTAGGED, name, bool(goal)) for token, time, tag, name, goal in rows
-    ]
+    return _keys(log, rows)
+
+
+def list_tags(log: Path) -> list[ScenarioKey]:
+    """For each type, its first tagged frame in each second. A frame with several tags is listed under each."""
+    with open_database(log, "log") as database:
+        rows = database.execute(
+            f"""
+            SELECT first.token, time, type, (SELECT map_version FROM log), goal.token NOT NULL FROM (
+                SELECT frame.token, MIN(timestamp) time, type, scene_token
+                FROM lidar_pc frame JOIN scenario_tag ON lidar_pc_token = frame.token
+                WHERE scene_token IN ({_LISTED_SCENES}) GROUP BY timestamp / 1000000, type
+            ) first
+            JOIN scene ON scene.token = scene_token LEFT JOIN ego_pose goal ON goal.token = scene.goal_ego_pose_token
+            ORDER BY time, type
+            """
+        ).fetchall()
+    return _keys(log, rows)
+
+
+def tag_types(log: Path) -> set[str]:
+    with open_database(log, "log") as database:
+        return {name for (name,) in database.execute("SELECT DISTINCT type FROM scenario_tag")}
+
+
+def seconds_logged(key: ScenarioKey) -> float:
+    """From the scenario's first frame to the last of its log."""
+    with open_database(key.log, "log") as database:
+        query = "SELECT MAX(timestamp) - MIN(timestamp) FROM lidar_pc WHERE timestamp >= ?"
+        return 1e-6 * database.execute(query, key.window[:1]).fetchone()[0]
 
 
 def read_frames(database: sqlite3.Connection, tokens: list[bytes]) -> Frames:
@@ -99,7 +146,8 @@ def read_frames(database: sqlite3.Connection, tokens: list[bytes]) -> Frames:
         f"WHERE lidar_pc_token IN ({', '.join('?' * len(tokens))})",
         tokens,
     ):
-        by_frame[token].append((int(lane), getattr(COLOUR, status, COLOUR.unknown)))
+        if isinstance(lane, (int, float)):  # or else the light has no connector
+            by_frame[token].append((int(lane), getattr(COLOUR, str(status).lower(), COLOUR.unknown)))
     lights = list(by_frame.values())
 
     x, y, qw, qx, qy, qz, vx, vy, ax, ay = np.array([pose[1:] for pose in poses], np.float64).T
@@ -131,9 +179,7 @@ def localise_lights(lights: list[tuple[int, int]], road_map: RoadMap) -> np.ndar
 
 
 def read_episode(key: ScenarioKey, road_map: RoadMap) -> Episode:
-    begin, end = (
-        key.timestamp + offset for offset in (_UNTAGGED_WINDOW if key.scenario_type == UNTAGGED else _TAGGED_WINDOW)
-    )
+    begin, end = key.window
     with open_database(key.log, "log") as database:
         rows = database.execute(
             "SELECT token, timestamp FROM lidar_pc WHERE timestamp <= ? ORDER BY timestamp", (end,)

@@ -11,7 +11,7 @@ from nuplan_mdiff_planner.scenario_filter import choose_scenarios, read_filter
 from simulator_accel import Dataset
 
 
-def devkit_choice(dataset, settings):
+def devkit_scenarios(dataset, settings):
     from nuplan.planning.scenario_builder.nuplan_db.nuplan_scenario_builder import NuPlanScenarioBuilder
     from nuplan.planning.scenario_builder.scenario_filter import ScenarioFilter
     from nuplan.planning.utils.multithreading.worker_sequential import Sequential
@@ -19,7 +19,12 @@ def devkit_choice(dataset, settings):
     builder = NuPlanScenarioBuilder(
         str(dataset.log_folder), str(dataset.maps_root), "", None, "nuplan-maps-v1.0", verbose=False
     )
-    return {scenario.token for scenario in builder.get_scenarios(ScenarioFilter(**settings), Sequential())}
+    settings = {**dict.fromkeys(ScenarioFilter.__dataclass_fields__), **settings}
+    return builder.get_scenarios(ScenarioFilter(**settings), Sequential())
+
+
+def devkit_choice(dataset, settings):
+    return {scenario.token for scenario in devkit_scenarios(dataset, settings)}
 
 
 def test_filter_files_as_people_save_them(tmp_path):
@@ -59,9 +64,7 @@ def test_bad_filters_name_the_cause(tmp_path, text, message):
     ],
 )
 def test_filters_choose_what_the_devkit_chooses(devkit, generated_root, tmp_path, settings):
-    from nuplan.planning.scenario_builder.scenario_filter import ScenarioFilter
-
-    dataset, settings = Dataset(generated_root), {**dict.fromkeys(ScenarioFilter.__dataclass_fields__), **settings}
+    dataset = Dataset(generated_root)
     (tmp_path / "filter.yaml").write_text(json.dumps(settings))
     assert {key.token for key in choose_scenarios(dataset, tmp_path / "filter.yaml")} == devkit_choice(
         dataset, settings
@@ -105,7 +108,7 @@ def test_a_share_of_one_is_everything_and_the_devkits_empty_defaults_are_accepte
 
 
 def test_spacing_thins_each_log(generated_root, tmp_path):
-    (tmp_path / "all.yaml").write_text("expand_scenarios: true")
+    (tmp_path / "all.yaml").write_text("shuffle: false")
     dataset = Dataset(generated_root)
     every, spaced = (choose_scenarios(dataset, tmp_path / "all.yaml", spacing) for spacing in (None, 1))
     times = np.array([key.timestamp for key in spaced if key.log == dataset.logs[0]])
@@ -114,7 +117,7 @@ def test_spacing_thins_each_log(generated_root, tmp_path):
 
 
 def test_tokens_that_spacing_drops_are_not_reported_missing(generated_root, tmp_path, caplog):
-    (tmp_path / "all.yaml").write_text("expand_scenarios: true")
+    (tmp_path / "all.yaml").write_text("shuffle: false")
     dataset = Dataset(generated_root)
     tokens = [key.token for key in choose_scenarios(dataset, tmp_path / "all.yaml")[:5]]
     (tmp_path / "five.yaml").write_text(f"scenario_tokens: {tokens}")

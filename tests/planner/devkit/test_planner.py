@@ -209,7 +209,8 @@ def test_simulate_with_a_process_pool_and_logs_agrees_with_evaluate(devkit, gene
         results.append(json.loads(capfd.readouterr().out))
     for ours, theirs in zip(*(result["scenarios"] for result in results)):
         assert ours.pop("metrics") == pytest.approx(theirs.pop("metrics"), abs=0.01)
-        assert (ours.pop("log_name"), ours.pop("token")) == (theirs.pop("log_name"), theirs.pop("token"))
+        for name in [name for name, value in ours.items() if value is None or isinstance(value, str)]:
+            assert ours.pop(name) == theirs.pop(name)
         assert ours == pytest.approx(theirs, rel=0.02)
     logs = list(tmp_path.rglob("*.msgpack.xz"))
     assert len(logs) == 2
