@@ -10,7 +10,7 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, Optional, TypeVar, Union
@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, confloat, field_validat
 from tqdm import tqdm
 
 from simulator_accel import Dataset
-from simulator_accel.files import UNTAGGED, ScenarioKey, list_scenarios, list_tags, tag_types
+from simulator_accel.files import UNTAGGED, ScenarioKey, list_scenarios, list_tags, some, tag_types
 
 from .devkit.checkout import devkit_root
 from .nuplan_names import CITIES, SCENARIO_TYPES
@@ -38,7 +38,6 @@ _UNSUPPORTED = (
 )
 _WITHOUT_EFFECT = ("_target_", "_convert_", "speed_noise_tolerance")
 _DEVKIT_SEED = 0  # `run_simulation.py` shuffles with its `seed`
-_MOST_NAMED = 5
 
 
 class ScenarioFilter(BaseModel):
@@ -181,17 +180,12 @@ def _independent(dataset: Dataset) -> list[ScenarioKey]:
     return [key for tags in listed for key in _apart(tags, frequency)]
 
 
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    return ", ".join(listed[:_MOST_NAMED]) + (", ..." if len(listed) > _MOST_NAMED else "")
-
-
 def _check_entries(key: str, unmatched: set[str], known: Collection[str], source: object) -> None:
     for name in sorted(unmatched.difference(known)):
         hint = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1))
         raise ValueError(f"{source}: {key} lists {name!r}, which neither nuPlan nor these logs use{hint}")
     if unmatched:
-        logger.warning("No scenario matches %d of the filter's %s: %s", len(unmatched), key, _some(unmatched))
+        logger.warning("No scenario matches %d of the filter's %s: %s", len(unmatched), key, some(sorted(unmatched)))
 
 
 def _check_names(dataset: Dataset, wanted: ScenarioFilter, keys: list[ScenarioKey], source: object) -> None:
@@ -226,7 +220,7 @@ def _filtered(dataset: Dataset, wanted: ScenarioFilter, source: object, spacing:
     ):
         if keys and named and named - found:
             counts = f"{len(found)} of the filter's {len(named)} {kind}"
-            logger.warning("Only %s are in %s; it lacks %s", counts, dataset.log_folder, _some(named - found))
+            logger.warning("Only %s are in %s; it lacks %s", counts, dataset.log_folder, some(sorted(named - found)))
     return _narrow(keys, wanted)
 
 

@@ -13,6 +13,7 @@ import shapely
 from .launch import Array
 from .markings import enclosing_rectangle, find_markings
 from .polygon_grid import ENTRY, GRID, build_grid
+from .shapes import covered_areas
 
 MAPS_KEPT = 8  # in memory by a reader; nuPlan has four cities, and generated scenarios come map by map
 _TOLERANCE = 0.005  # m; nuPlan's lines have a vertex every 0.25 m, most of which say nothing
@@ -138,7 +139,8 @@ class RoadMap:
         owners = [np.arange(len(layer)) + split * (i == LAYER.connector) for i, layer in enumerate(layers)]
         kinds = np.repeat(np.arange(len(layers)), [len(layer) for layer in layers])
         tolerances = np.where(np.isin(kinds, [LAYER.lane, LAYER.connector]), _LANE_TOLERANCE, _TOLERANCE)
-        grid = build_grid(shapely.simplify(np.concatenate(layers), tolerances), kinds, np.concatenate(owners))
+        polygons = covered_areas(np.concatenate(layers))
+        grid = build_grid(shapely.simplify(polygons, tolerances), kinds, np.concatenate(owners))
         points, point_bounds = _centreline_points(self.centrelines)
         successor_bounds = np.cumsum([0] + [len(successors) for successors in self.successors])
         lanes = np.zeros((len(self.lane_ids), len(LANE)), np.int32)
@@ -151,16 +153,17 @@ class RoadMap:
         painted = self.stop_signs, self.yield_lines, self.crosswalks
         markings, marking_bounds = find_markings(self.centrelines, split, self.intersections, painted)
         lanes[:, LANE.first_marking], lanes[:, LANE.end_marking] = marking_bounds[:-1], marking_bounds[1:]
-        measures = self._measures(points[point_bounds[1:] - 1, POINT.arc])
+        lane_areas = shapely.area(polygons[np.isin(kinds, [LAYER.lane, LAYER.connector])])
+        measures = self._measures(points[point_bounds[1:] - 1, POINT.arc], lane_areas)
         return Roads._make([*grid, lanes, measures, points, successors, markings])
 
-    def _measures(self, lengths: np.ndarray) -> np.ndarray:
+    def _measures(self, lengths: np.ndarray, areas: np.ndarray) -> np.ndarray:
         lines, split = self.centrelines, self.first_connector
         measures = np.zeros((len(lines), MEASURE.stop_line + 6))
         measures[:, MEASURE.length] = lengths
         measures[:, MEASURE.limit] = measures[:, MEASURE.scored_limit] = np.nan_to_num(self.lane_limits)
         measures[split:, MEASURE.scored_limit] = np.nan_to_num(self.lane_limits[self.connections].max(axis=1))
-        measures[:, MEASURE.half_width] = np.minimum(shapely.area(self.lane_polygons) / (2 * lengths + 1e-3), 4.0)
+        measures[:, MEASURE.half_width] = np.minimum(areas / (2 * lengths + 1e-3), 4.0)
         measures[:, MEASURE.last_segment] = shapely.distance(shapely.get_point(lines, -1), shapely.get_point(lines, -2))
 
         def at(arc: np.ndarray) -> np.ndarray:

@@ -10,13 +10,25 @@ from pathlib import Path
 from tqdm import tqdm
 
 from nuplan_mdiff_planner.errors import describe
+from nuplan_mdiff_planner.workers import parallel_map
 from simulator_accel import Dataset
-from simulator_accel.files import BrokenScenario, ScenarioKey, episode_path, read_episode, write_episode
+from simulator_accel.files import (
+    MAP_INDEX,
+    BrokenScenario,
+    ScenarioKey,
+    episode_path,
+    map_path,
+    read_episode,
+    write_episode,
+    write_map,
+)
 
-from .workers import parallel_map
-
-_JOB = 25  # scenarios
+_JOB = 25  # scenarios or maps
 _dataset = functools.lru_cache(maxsize=1)(Dataset)  # a worker keeps its maps
+
+
+def _jobs(items: list) -> list[list]:
+    return [items[first : first + _JOB] for first in range(0, len(items), _JOB)]
 
 
 def _cache_scenarios(root: Path, split: str, cache: Path, keys: list[ScenarioKey]) -> list[str]:
@@ -34,12 +46,28 @@ def _cache_scenarios(root: Path, split: str, cache: Path, keys: list[ScenarioKey
     return outcomes
 
 
+def _check_maps(root: Path, split: str, cache: Path, names: list[str]) -> None:
+    for name in names:
+        write_map(cache, _dataset(root, split).road_map(name))
+
+
+def _is_cached(cache: Path, key: ScenarioKey) -> bool:
+    path = episode_path(cache, key.log.stem, key.token)
+    return path.exists() and path.stat().st_mtime_ns >= key.log.stat().st_mtime_ns
+
+
 def build_cache(dataset: Dataset, keys: list[ScenarioKey], cache: Path, workers: int) -> Counter[str]:
-    """Counts the scenarios cached, found there already, and skipped for each reason."""
-    wanted = [key for key in keys if not episode_path(cache, key.log.stem, key.token).exists()]
+    """Counts the scenarios cached, found there already, and skipped for each reason. Edited logs are read again."""
+    if (cache / "maps" / MAP_INDEX).exists() or (cache / "nuplan-v1.1").exists():
+        raise ValueError(f"{cache} is a data root; name a folder of its own for the cache")
+    _dataset.cache_clear()
+    source = dataset.root, dataset.log_folder.name, cache
+    known = [name for name in sorted({key.map_name for key in keys}) if map_path(cache, name).exists()]
+    list(parallel_map(functools.partial(_check_maps, *source), _jobs(known), workers))
+    wanted = [key for key in keys if not _is_cached(cache, key)]
     outcomes = Counter({"already cached": len(keys) - len(wanted)})
-    jobs = [wanted[first : first + _JOB] for first in range(0, len(wanted), _JOB)]
-    work = functools.partial(_cache_scenarios, dataset.root, dataset.log_folder.name, cache)
-    done = itertools.chain.from_iterable(parallel_map(work, jobs, workers))
+    done = itertools.chain.from_iterable(
+        parallel_map(functools.partial(_cache_scenarios, *source), _jobs(wanted), workers)
+    )
     outcomes.update(tqdm(done, total=len(wanted), desc="Caching", unit="scenario", disable=None))
     return +outcomes

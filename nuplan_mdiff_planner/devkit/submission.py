@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from simulator_accel import Cache, Scenarios, Simulation
+from simulator_accel.files import find_maps_root
 
 from ..cli import run_command
 from ..commands.drive import DEMO_SCENES
@@ -62,10 +63,11 @@ def _checked_config(settings: Sequence[str]) -> PlannerConfig:
 
 
 def _map_index() -> Path:
-    root = Path(os.environ.get("NUPLAN_DATA_ROOT", "~/nuplan/dataset")).expanduser()
-    index = root / "maps" / f"{os.environ.get('NUPLAN_MAP_VERSION', 'nuplan-maps-v1.0')}.json"
+    index = find_maps_root(None) / f"{os.environ.get('NUPLAN_MAP_VERSION', 'nuplan-maps-v1.0')}.json"
     if not index.is_file():
-        raise FileNotFoundError(f"there is no {index}: set NUPLAN_DATA_ROOT to the folder that holds maps/")
+        raise FileNotFoundError(
+            f"there is no {index}: set NUPLAN_DATA_ROOT to the folder that holds maps/, or NUPLAN_MAPS_ROOT"
+        )
     return index
 
 

@@ -1,9 +1,10 @@
 """Readers of nuPlan's logs and maps, and the cache."""
 
+from ..folders import private_folder
+from ..shapes import mend_lines, mend_polygons
 from .atomic import atomic_write
-from .cache import episode_path, write_episode
+from .cache import episode_path, map_path, write_episode, write_map
 from .dataset import MAP_INDEX, find_maps_root
-from .folders import private_folder
 from .logs import (
     UNTAGGED,
     BrokenScenario,
@@ -16,13 +17,16 @@ from .logs import (
     seconds_logged,
     tag_types,
 )
-from .maps import read_map
+from .map_parts import LaneParts, assemble_map, some
+from .maps import map_origin, read_map
 
 __all__ = [
     "MAP_INDEX",
     "UNTAGGED",
     "BrokenScenario",
+    "LaneParts",
     "ScenarioKey",
+    "assemble_map",
     "atomic_write",
     "episode_path",
     "find_maps_root",
@@ -30,10 +34,16 @@ __all__ = [
     "list_tags",
     "localise_boxes",
     "localise_lights",
+    "map_origin",
+    "map_path",
+    "mend_lines",
+    "mend_polygons",
     "private_folder",
     "read_episode",
     "read_map",
     "seconds_logged",
+    "some",
     "tag_types",
     "write_episode",
+    "write_map",
 ]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterable
@@ -34,6 +35,8 @@ _GEOMETRY_FIELDS = (
     "areas",
     *_PAINTED_FIELDS,
 )
+# For each map, the file that was last found to agree with it, and that file's date.
+_agreed: weakref.WeakKeyDictionary[RoadMap, tuple[Path, int]] = weakref.WeakKeyDictionary()
 
 
 def _write(path: Path, arrays: dict[str, Any]) -> None:
@@ -79,24 +82,55 @@ def episode_path(cache: Path, log_name: str, token: str) -> Path:
     return cache / "episodes" / f"{log_name}.{token}.npz"
 
 
-def write_episode(cache: Path, episode: Episode) -> None:
-    """Writes the episode, and its map if that is new to the cache."""
-    road_map = episode.road_map
-    map_path = cache / "maps" / f"{road_map.name}.npz"
-    if not map_path.exists():
+def map_path(cache: Path, name: str) -> Path:
+    return cache / "maps" / f"{name}.npz"
+
+
+def _same(field: str, cached: RoadMap, present: RoadMap) -> bool:
+    """To a millimetre, since versions of PROJ differ in the last digits."""
+    old, new = getattr(cached, field), getattr(present, field)
+    if old.shape != new.shape:
+        return False
+    if field in _GEOMETRY_FIELDS:
+        return bool(shapely.equals_exact(old, new, 1e-3).all())
+    return np.array_equal(old, new, equal_nan=old.dtype.kind == "f")
+
+
+def write_map(cache: Path, road_map: RoadMap) -> None:
+    """Refuses to change a map that is there already, since the cached episodes' positions and lights refer to it."""
+    path = map_path(cache, road_map.name)
+    changed = _fields(RoadMap)
+    if path.exists():
+        if _agreed.get(road_map) == (path, path.stat().st_mtime_ns):
+            return
+        cached = _read_map(cache, road_map.name)
+        changed = {field for field in _fields(RoadMap) - {"name"} if not _same(field, cached, road_map)}
+        # A map of format 2 gains what it lacks.
+        if any(field not in _PAINTED_FIELDS or len(getattr(cached, field)) for field in changed):
+            raise FileExistsError(
+                f"the map {road_map.name} has changed since it was cached in {cache}; cache into a new folder"
+            )
+    if changed:
         arrays = {name: getattr(road_map, name) for name in sorted(_fields(RoadMap))}
         for name in _GEOMETRY_FIELDS:
             blobs = shapely.to_wkb(arrays[name])
             arrays[name] = np.frombuffer(b"".join(blobs), np.uint8)
             arrays[f"{name}_bounds"] = np.cumsum([0] + [len(blob) for blob in blobs])
-        _write(map_path, arrays)
+        _write(path, arrays)
+    _agreed[road_map] = path, path.stat().st_mtime_ns
+
+
+def write_episode(cache: Path, episode: Episode) -> None:
+    """Writes the episode, and its map if that is new to the cache."""
+    road_map = episode.road_map
+    write_map(cache, road_map)
     arrays = {name: getattr(episode, name) for name in sorted(_fields(Episode))}
     arrays.update(road_map=road_map.name, boxes=_differences(episode.boxes))
     _write(episode_path(cache, episode.log_name, episode.token), arrays)
 
 
 def _read_map(cache: Path, name: str) -> RoadMap:
-    arrays = _read(cache / "maps" / f"{name}.npz", RoadMap)
+    arrays = _read(map_path(cache, name), RoadMap)
     for field in _GEOMETRY_FIELDS:
         data, bounds = arrays[field].tobytes(), arrays.pop(f"{field}_bounds")
         arrays[field] = shapely.from_wkb(np.array([data[a:b] for a, b in zip(bounds, bounds[1:])], object))
@@ -108,7 +142,7 @@ class Cache:
 
     def __init__(self, folder: Path | str) -> None:
         self.folder = Path(folder)
-        self.paths = sorted(self.folder.glob("episodes/*.npz"))
+        self.paths = sorted(self.folder.glob("episodes/[!.]*.npz"))
         if not self.paths:
             raise FileNotFoundError(f"{self.folder} is not a cache: it has no episodes/*.npz")
         self._road_map = functools.lru_cache(MAPS_KEPT)(functools.partial(_read_map, self.folder))

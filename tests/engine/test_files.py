@@ -207,4 +207,4 @@ def test_a_map_with_a_missing_part_loses_only_that_lane(generated_root, tmp_path
         database.execute("DELETE FROM baseline_paths WHERE lane_connector_fid = ?", (int(whole.lane_ids[-1]),))
         database.execute("DELETE FROM stop_polygons")
     assert read_map(path, name).lane_ids.tolist() == whole.lane_ids[:-1].tolist()
-    assert caplog.messages == [f"Left 1 incomplete lanes out of {name}"]
+    assert caplog.messages == [f"Left 1 incomplete lanes out of {name}: {whole.lane_ids[-1]}"]
