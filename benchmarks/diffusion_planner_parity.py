@@ -38,6 +38,8 @@ def differences(ours: Any, theirs: Any, current: Any) -> dict[str, float]:
             )
             for planner in (ours, theirs)
         ]
+    # Our trajectory has the simulated state at 0.1 s, for exact controllers. The plan has the network's.
+    plans[0][1] = ours.latest[1].plan[0, 1].numpy() + [*ours._drive.observer.origin, 0]
     apart = torch.from_numpy(plans[0] - plans[1])
     errors.update(positions=apart[:, :2], headings=(1j * apart[:, 2]).exp().angle())
     return {name: error.abs().max().item() for name, error in errors.items()}

@@ -1,4 +1,4 @@
-"""What a user might write outside the package: a third backbone, as in docs/extending.md."""
+"""What a user might write outside the package: a third backbone, a reward and a style term, as in docs/extending.md."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from nuplan_mdiff_planner.backbones.interface import Encoding, Sizes
 from nuplan_mdiff_planner.backbones.layers import Mlp
 from nuplan_mdiff_planner.backbones.motions import MotionBackbone
 from nuplan_mdiff_planner.scene.layout import OWN
+from simulator_accel import METRIC
 
 
 class TinyArchitecture(Sizes):
@@ -51,3 +52,17 @@ class TinyBackbone(MotionBackbone):
 
     def denoising_layers(self):
         return [self.denoiser]
+
+
+def near_eight(context, plans, terms):
+    """A reward for driving at 8 m/s."""
+    return -(terms[..., METRIC.mean_speed] - 8).abs().mean(-1)
+
+
+def distance(context, plans):
+    """A cost for each metre from the start to the end of a plan."""
+    return (plans[:, :, -1, :2] - plans[:, :, 0, :2]).norm(dim=-1)
+
+
+def one_number(context, plans):
+    return plans.mean()

@@ -66,6 +66,12 @@ def mixed_precision(device: torch.device, enabled: bool) -> AbstractContextManag
     return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
 
 
+def stop_if_diverged(what: str, value: float, limit: float) -> None:
+    """Trainers call it before they save, so that the folder's last state is still worth resuming or reading."""
+    if not value <= limit:
+        raise ValueError(f"training has diverged: {what} is {value:.3g}, over {limit:.3g}; lower the learning rate")
+
+
 class _Caller(nn.Module):
     """DDP averages the gradients of whatever runs in a module's `forward`."""
 
@@ -99,5 +105,5 @@ class Gradients:
                 (value / len(losses)).backward()
             reports.append(metrics)
         if not nn.utils.clip_grad_norm_(self._module.parameters(), self._largest_norm).isfinite():
-            raise ValueError("a gradient is not finite, so training has stopped; its last saved state is whole")
+            raise ValueError("training has diverged: a gradient is not finite; lower the learning rate")
         return mean_metrics(reports)

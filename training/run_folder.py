@@ -73,6 +73,7 @@ def _digest(content: bytes) -> str:
 class RunFolder:
     """A run resumes only with the recipe and inputs that began it, so that it ends as an unbroken run would.
 
+    Until a state is saved, nothing has been trained, and the folder takes any recipe.
     Every process reads the folder; the first alone writes the state and the logs.
     """
 
@@ -96,11 +97,14 @@ class RunFolder:
         settings = {**recipe.model_dump(mode="json"), **inputs, "start": weights and _digest(weights)}
         self.stage = Stage(name=name, recipe=settings, commit=_commit())
         record, text = folder / "recipe.json", json.dumps(settings, indent=2).encode()
-        if record.exists() and record.read_bytes() != text:
+        self._state = folder / "state.safetensors"
+        self.key = _digest(text)  # names the subfolders of work that holds for these settings alone
+        earlier = record.read_bytes() if record.exists() else text
+        is_ours = b'"scenarios":' in earlier
+        if earlier != text and (self._state.exists() or not is_ours):
             raise ValueError(
                 f"{folder} holds a run with another recipe or other inputs; see {record}, or use a new folder"
             )
-        self._state = folder / "state.safetensors"
         if cluster.rank == 0:
             with atomic_write(record) as file:
                 file.write(text)

@@ -12,7 +12,7 @@ from torch.nn import functional
 Activation = Callable[[Tensor], Tensor]
 
 MASKED = -1e4  # an attention bias
-_LEAST_ONEDNN_WORK = 1e6  # multiply-adds; below this, its set-up costs more than it saves
+_LEAST_ONEDNN_WORK = 2e6  # multiply-adds; below this, its set-up costs more than it saves
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

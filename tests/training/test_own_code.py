@@ -1,22 +1,30 @@
 """A user's own code, in a module outside the package."""
 
+import json
+import sys
+
 import pytest
+from safetensors.torch import save_file
 
 from nuplan_mdiff_planner.backbones import registry
-from nuplan_mdiff_planner.backbones.checkpoint import save_checkpoint
+from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model, save_checkpoint
 from nuplan_mdiff_planner.backbones.compact.backbone import CompactBackbone
 from nuplan_mdiff_planner.backbones.motions import MotionBackbone
 from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.settings import PlannerConfig
+from nuplan_mdiff_planner.strategy import Style
+from nuplan_mdiff_planner.training.cli import main
 from nuplan_mdiff_planner.training.imitation.recipe import ImitationRecipe
 from nuplan_mdiff_planner.training.imitation.trainer import imitate
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.trainer import fine_tune
 from nuplan_mdiff_planner.training.run_folder import read_tensors
-from nuplan_mdiff_planner.training.style_grpo.reward import read_style
+from nuplan_mdiff_planner.training.style_grpo.reward import StyleReward, read_style
 from nuplan_mdiff_planner.training.style_grpo.trainer import GrpoRecipe, tune_style
-from tests.own_code import TinyBackbone
-from tests.scenes import cached
+from nuplan_mdiff_planner.training.validation import unchecked
+from simulator_accel import METRIC
+from tests.own_code import TinyArchitecture, TinyBackbone
+from tests.scenes import cached, first_context, idle_checkpoint
 from tests.synthetic import Actor, episode
 
 
@@ -31,9 +39,8 @@ def cache(tmp_path_factory):
 
 
 def test_a_third_backbone_trains_in_every_stage_and_drives(cache, tmp_path):
-    name = registry.register_backbone(TinyBackbone)
     recipe = ImitationRecipe(
-        architecture={"backbone": name, "width": 24},
+        architecture={"backbone": "tests.own_code:TinyBackbone", "width": 24},
         rounds=1,
         first_round_states=60,
         updates_per_round=150,
@@ -58,6 +65,78 @@ def test_a_third_backbone_trains_in_every_stage_and_drives(cache, tmp_path):
         assert outcome.scores[0] > 85
         assert outcome.fallback_share == 0
     assert config.policy().model.architecture.width == 24
+
+
+def test_an_installed_package_offers_its_backbone_to_checkpoints(tmp_path, monkeypatch):
+    path, name = tmp_path / "tiny.safetensors", registry.register_backbone(TinyBackbone)
+    save_checkpoint(path, new_model(TinyArchitecture()), ())
+    del registry._backbones[name]
+    with pytest.raises(ValueError, match=r"unknown backbone 'tiny'.*entry points"):
+        load_checkpoint(path)
+    package = tmp_path / "mine-1.dist-info"
+    package.mkdir()
+    (package / "entry_points.txt").write_text(f"[{registry.ENTRY_POINTS}]\ntiny = tests.own_code:TinyBackbone\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert isinstance(load_checkpoint(path).model, TinyBackbone)
+
+
+@pytest.mark.parametrize("name", ["bystander", "bystander:Backbone", "bystander.Backbone"])
+def test_a_checkpoint_cannot_import_a_module(name, tmp_path, monkeypatch):
+    (tmp_path / "bystander.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    header = {"architecture": {"backbone": name}, "strategies": ["base"], "stages": []}
+    save_file({}, tmp_path / "file", {"nuplan_mdiff_planner": json.dumps(header)})
+    with pytest.raises(ValueError, match="unknown backbone"):
+        load_checkpoint(tmp_path / "file")
+    assert "bystander" not in sys.modules
+
+
+def test_planner_rft_learns_from_a_users_reward(cache, tmp_path):
+    """nuPlan's score would keep the 10 m/s of the start."""
+    small = {"iterations": 4, "environments": 4, "steps": 6, "grpo_updates": 3, "grpo_learning_rate": 3e-3}
+    recipe = RftRecipe(
+        reward="tests.own_code:near_eight", progress_weight=0, shaping_weight=0, selection="all", **small
+    )
+    model = fine_tune(idle_checkpoint(), cache, cache, recipe, tmp_path).model
+    state = read_tensors(tmp_path / "state.safetensors")
+    model.load_state_dict({name: state[f"module/model.{name}"] for name in model.state_dict()})
+    assert evaluate(cache, unchecked(model), "replay").metrics[0, METRIC.mean_speed] < 9.7
+
+
+def test_a_style_learns_from_a_users_term(cache, tmp_path):
+    (tmp_path / "mine.yaml").write_text("name: idle\nterms:\n  speed: 0.1\n  tests.own_code:distance: 1.0\n")
+    recipe = GrpoRecipe(iterations=8, environments=4, groups=2)
+    model = tune_style(idle_checkpoint(), cache, read_style(str(tmp_path / "mine.yaml")), recipe, tmp_path).model
+    assert evaluate(cache, unchecked(model, Style(strategy="idle")), "replay").metrics[0, METRIC.mean_speed] < 9.7
+
+
+def test_a_term_must_score_every_plan():
+    context = first_context([episode()])
+    plans = unchecked(idle_checkpoint().model)(context).candidates
+    with pytest.raises(ValueError, match=r"one_number must return a tensor of shape \[1, 1\]"):
+        StyleReward(name="x", terms={"tests.own_code.one_number": 1})(context, plans)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rft: {reward: survivel}", "use 'survival'"),
+        ("rft: {reward: 'no_such_module:reward'}", "PYTHONPATH"),
+        ("rft: {reward: 'tests.own_code:near_nine'}", "no attribute 'near_nine'"),
+        ("rft: {reward: tests.own_code}", "neither a function nor a class"),
+        ("imitate: {architecture: {backbone: tests.own_code.distance}}", "not a subclass of Backbone"),
+        (
+            "imitate: {architecture: {backbone: tests.own_code.TinyBackbone, depth: 2}}",
+            "key 'imitate.architecture.depth'",
+        ),
+    ],
+)
+def test_a_wrong_name_gets_one_line_before_any_work(text, message, tmp_path, capsys):
+    (tmp_path / "recipe.yaml").write_text(text)
+    assert main(["all", "--recipe", str(tmp_path / "recipe.yaml"), "--out", str(tmp_path / "run")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "run").exists()
 
 
 class Namesake(CompactBackbone):

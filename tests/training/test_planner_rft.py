@@ -13,6 +13,7 @@ from nuplan_mdiff_planner.training.planner_rft.ppo import generalised_advantages
 from nuplan_mdiff_planner.training.planner_rft.recipe import RftRecipe
 from nuplan_mdiff_planner.training.planner_rft.rewards import (
     diversity,
+    group_rewards,
     progress_bonus,
     survival_reward,
     terminal_reward,
@@ -22,9 +23,9 @@ from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios
 from nuplan_mdiff_planner.training.planner_rft.trainer import Tuner, fine_tune
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
-from simulator_accel import METRIC
+from simulator_accel import KIND, METRIC, Simulation, has_crashed
 from tests.scenes import cached, cruising_checkpoint, first_context, idle_checkpoint
-from tests.synthetic import Actor, episode, street
+from tests.synthetic import Actor, episode, straight_plans, street
 
 SMALL = RftRecipe(
     selection="all",
@@ -188,6 +189,35 @@ def test_survival_tells_a_late_crash_from_an_early_one():
     terms[0, 10:, METRIC.no_ego_at_fault_collisions] = terms[1, 30:, METRIC.drivable_area_compliance] = 0
     assert survival_reward(terms).tolist() == [0.25, 0.75, 1]
     assert terminal_reward(terms).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("reward", ["survival", "terminal"])
+@pytest.mark.parametrize("kind", [KIND.vehicle, KIND.barrier])
+def test_a_plan_that_crashes_ranks_below_every_plan_that_does_not(reward, kind):
+    """The logged driver goes on at 10 m/s, so the plans that stop make little progress."""
+    data = TrainingSet([episode([Actor(36, 0, kind=kind)])])
+    simulation = Simulation(data.scenarios)
+    plans = torch.stack([straight_plans(simulation.observation.ego, speed) for speed in (0, 2, 9, 11, 15)], 1)
+    terms = simulation.score_candidates(plans, 40)
+    assert (terms[0, :, -1, METRIC.no_ego_at_fault_collisions] < 1).tolist() == [False, False, True, True, True]
+    shaped = group_rewards(data.read(simulation), plans, terms, RftRecipe(reward=reward))[1][0]
+    assert shaped[2:].max() < shaped[:2].min()
+    if reward == "survival" and has_crashed(terms).any():
+        assert shaped[2] > shaped[3] > shaped[4]
+
+
+def test_a_later_crash_ranks_higher_whatever_came_before_it():
+    terms = torch.ones(2, 3, 40, len(METRIC))
+    terms[:, 0, 20:, METRIC.no_ego_at_fault_collisions] = terms[:, 1, 21:, METRIC.drivable_area_compliance] = 0
+    terms[:, 1:, :, METRIC.ego_progress_along_expert_route] = 0.01
+    terms[1, 2, 39:, METRIC.no_ego_at_fault_collisions] = 0  # the second group has no safe plan
+    assert (group_rewards(None, None, terms, RftRecipe(shaping_weight=0))[1].diff() > 0).all()
+
+
+def test_identical_weights_have_no_divergence_from_the_reference():
+    tuner = Tuner(MODELS["compact"](), SMALL)
+    groups = rollout_of(tuner, episode([Actor(25, 0, 6), Actor(10, -3.5, 9)], steps=40)).collect().groups
+    assert grpo_loss(tuner.model, groups, SMALL)[1]["grpo/kl"] < 1e-8
 
 
 def test_a_gain_in_progress_counts_most_far_behind_the_expert():

@@ -90,6 +90,39 @@ def test_a_folder_refuses_another_recipe(cache, tmp_path):
         tune_style(idle_checkpoint(), cache, EAGER, GRPO.model_copy(update={"seed": 1}), tmp_path)
 
 
+def test_a_folder_in_which_nothing_was_trained_takes_a_corrected_recipe(cache, tmp_path):
+    with pytest.raises(ValueError, match="diverged"):
+        imitate(cache, cache, IMITATE.model_copy(update={"learning_rate": 2000, "label_every": 2}), tmp_path / "again")
+    for name in ("again", "fresh"):
+        STAGES["imitate"](cache, tmp_path / name)
+    torch.testing.assert_close(saved_state(tmp_path / "again"), saved_state(tmp_path / "fresh"), rtol=0, atol=0)
+
+
+def test_a_users_own_recipe_json_is_not_overwritten(cache, tmp_path):
+    (tmp_path / "recipe.json").write_text('{"iterations": 2}')
+    with pytest.raises(ValueError, match="another recipe"):
+        STAGES["grpo"](cache, tmp_path)
+    assert (tmp_path / "recipe.json").read_text() == '{"iterations": 2}'
+
+
+@pytest.mark.parametrize(
+    ("stage", "recipe", "changes"),
+    [
+        ("imitate", IMITATE, {"learning_rate": 2000, "rounds": 1, "updates_per_round": 1}),
+        ("rft", RFT, {"grpo_learning_rate": 2000, "iterations": 1, "grpo_updates": 1}),
+        ("rft", RFT, {"ppo_learning_rate": 2000, "iterations": 1, "ppo_epochs": 1}),
+        ("grpo", GRPO, {"learning_rate": 2000}),
+    ],
+)
+def test_a_run_that_diverges_fails_and_saves_nothing(stage, recipe, changes, cache, tmp_path, capsys):
+    (tmp_path / "recipe.yaml").write_text(json.dumps({**recipe.model_dump(), **changes}))
+    folder = cache.paths[0].parents[1]
+    own = ["--style", "aggressive"] if stage == "grpo" else ["--validation", folder]
+    assert main(list(map(str, [stage, folder, *own, "--recipe", tmp_path / "recipe.yaml", "--out", tmp_path]))) == 2
+    assert "training has diverged" in capsys.readouterr().err
+    assert list(tmp_path.glob("*.safetensors")) == []
+
+
 def test_a_window_reads_no_more_than_its_size_and_windows_cover_the_cache(tmp_path):
     many = cached([episode(steps=1)] * 33, tmp_path)
     windows = [TrainingSet.window(many, 11, turn, torch.Generator()).scenarios.episodes for turn in range(3)]
@@ -127,7 +160,7 @@ def test_imitation_learns_the_logged_driver_and_not_the_teacher(architecture, tm
 def test_a_gradient_that_is_not_finite_stops_training_before_it_is_saved(cache, tmp_path):
     start = idle_checkpoint()
     start.model.neighbour_head.bias.data.fill_(torch.nan)
-    with pytest.raises(ValueError, match="not finite"):
+    with pytest.raises(ValueError, match="diverged"):
         imitate(cache, cache, IMITATE, tmp_path, start)
     assert not (tmp_path / "state.safetensors").exists()
 

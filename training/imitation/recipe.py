@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nuplan_mdiff_planner.backbones.compact.backbone import CompactArchitecture
-from nuplan_mdiff_planner.backbones.registry import Architecture
+from nuplan_mdiff_planner.backbones.registry import Architecture, register_backbone
 
+from ..own_code import import_callable, is_import_path
 from ..run_folder import StageRecipe
 
 
@@ -34,3 +35,11 @@ class ImitationRecipe(StageRecipe):
     perturbation_rate: float = Field(default=0.06, ge=0, le=1, description="Share of states whose ego is perturbed.")
     validate_every: int = Field(default=4, ge=1, description="Rounds between validations, back from the last.")
     bfloat16: bool = Field(default=True, description="Whether the network runs in mixed precision.")
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _register_own(cls, given: Any) -> Any:
+        """Its `backbone` may be the import path of a class, which then goes by its registered name."""
+        if isinstance(given, dict) and is_import_path(given.get("backbone")):
+            return {**given, "backbone": register_backbone(import_callable(given["backbone"]))}  # type: ignore[arg-type]
+        return given

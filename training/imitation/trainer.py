@@ -16,7 +16,7 @@ from nuplan_mdiff_planner.backbones.labels import Samples
 from nuplan_mdiff_planner.policy import Driver
 from simulator_accel import Cache
 
-from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics
+from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics, stop_if_diverged
 from ..run_folder import RunFolder, read_tensors, write_tensors
 from ..validation import BestModel, unchecked
 from . import samples
@@ -25,6 +25,7 @@ from .muon import Muon
 from .recipe import ImitationRecipe
 
 _FILES_PER_BATCH = 4
+_DIVERGED = 5.0  # times the ego's first error, or times 1, the scale of a label, if that is more
 
 
 class _SampleFiles:
@@ -39,7 +40,7 @@ class _SampleFiles:
         states = self._run.per_shard(recipe.states_per_round if index else recipe.first_round_states)
         parts = -(-states * recipe.label_every // (samples.STEPS_PER_SCENARIO * recipe.window))  # one window each
         for part in range(parts):
-            path = self._folder / "samples" / f"{index:03}-{self._shard}-{part}.safetensors"
+            path = self._folder / "samples" / self._run.key / f"{index:03}-{self._shard}-{part}.safetensors"
             if not path.exists():
                 generator = self._run.generator(index, self._shard, part)
                 data = self._run.window(self._cache, len(self._files), self._shard)
@@ -120,7 +121,7 @@ def imitate(
         run.log(-1, learner.best.consider(model, validation, cluster))
     gradients = Gradients(model, cluster, 5.0, recipe.bfloat16)
     shards = [_SampleFiles(folder, run, shard, cache, recipe) for shard in run.shards]
-    rounds_added = 0
+    rounds_added, limit = 0, 0.0
     for index in run.progress("Imitating", done, recipe.rounds, "round"):
         began, student = time.perf_counter(), unchecked(learner.average) if index or start else None
         for files in shards:
@@ -132,7 +133,11 @@ def imitate(
             reports.append(
                 gradients.compute([functools.partial(learner.loss, *own) for own in zip(shards, generators)])
             )
+            limit = limit or _DIVERGED * max(reports[0]["loss/ego"], 1.0)
+            stop_if_diverged("the ego's error", reports[-1]["loss/ego"], limit)
             learner.descend(update)
+        with torch.no_grad():  # no loss has yet shown what the last update did
+            stop_if_diverged("the ego's error", learner.loss(shards[0], generators[0])[1]["loss/ego"], limit)
         report = mean_metrics(reports)
         report.update({"seconds/collect": collected - began, "seconds/fit": time.perf_counter() - collected})
         if (recipe.rounds - 1 - index) % recipe.validate_every == 0:

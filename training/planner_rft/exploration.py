@@ -36,7 +36,9 @@ class ExplorationPolicy(nn.Module):
         x = normalise(x + self.out(attend(query, key, value, encoding.bias[:, None, None])))[:, 0]
         # Concentrations above 1 keep the density finite at both ends.
         concentrations = 1 + functional.softplus(self.guidance(x))
-        return Beta(concentrations[:, :2], concentrations[:, 2:]), torch.sigmoid(self.value(x)[:, 0] + 2)
+        return Beta(concentrations[:, :2], concentrations[:, 2:], validate_args=False), torch.sigmoid(
+            self.value(x)[:, 0] + 2
+        )
 
 
 def draw_beta(distribution: Beta, count: int, generator: torch.Generator) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,10 +14,12 @@ from nuplan_mdiff_planner.backbones.heads import BASE
 from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
 from simulator_accel import map_arrays
 
-from ..cluster import Cluster, Gradients, Metrics
+from ..cluster import Cluster, Gradients, Metrics, stop_if_diverged
 from ..groups import cosine_rate, gaussian_kl, gaussian_log_density, shuffled_rows
 from .chains import Chain, denoising_steps
 from .recipe import GRADIENT_NORM, RftRecipe
+
+_DIVERGED_KL = 50.0  # for each number in a trajectory: every one of them is ten deviations from the reference's
 
 
 class Groups(NamedTuple):
@@ -44,8 +47,11 @@ def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tenso
     guided = groups.guided[:, :, shared:, 1:]
     gain = divergence = torch.zeros((), device=guided.device)
     for i, (t, step) in enumerate(steps):
-        both = torch.cat([groups.anchor[:, i], groups.reference.samples[:, i, shared:]], 1)
-        on_anchor, on_reference = model.denoise(groups.encoding, both, t)[:, shared:, 1:].unbind(1)
+        # Two calls, because the ego attends to its neighbours, and each chain has its own.
+        on_anchor, on_reference = (
+            model.denoise(groups.encoding, samples[:, i], t)[:, shared, 1:]
+            for samples in (groups.anchor, groups.reference.samples)
+        )
         deviation = guided.new_tensor(step.deviation)
         mean = step.keep * guided[:, i] + step.gain * on_anchor[:, None]
         log_density = gaussian_log_density(guided[:, i + 1], mean, deviation)
@@ -74,4 +80,8 @@ class Grpo:
         for rows in zip(*(shuffled_rows(len(shards[0].advantages), recipe.grpo_updates, own) for own in generators)):
             reports.append(self._gradients.compute([functools.partial(self._loss, *own) for own in zip(shards, rows)]))
             self.optimiser.step()
+        with torch.no_grad():
+            divergence = self._loss(shards[0], rows[0])[1]["grpo/kl"]
+        limit = _DIVERGED_KL * math.prod(self._model.trajectory_shape)
+        stop_if_diverged("the KL divergence from the reference", divergence, limit)
         return reports

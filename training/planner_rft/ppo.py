@@ -11,10 +11,12 @@ from torch import Tensor
 
 from nuplan_mdiff_planner.backbones.interface import Encoding
 
-from ..cluster import Cluster, Gradients, Metrics
+from ..cluster import Cluster, Gradients, Metrics, stop_if_diverged
 from ..groups import clipped_gain, cosine_rate
 from .exploration import ExplorationPolicy
 from .recipe import GRADIENT_NORM, RftRecipe
+
+_DIVERGED_KL = 10.0  # in one iteration; the clip holds a sound one near 0.01
 
 
 class Experience(NamedTuple):
@@ -84,4 +86,6 @@ class Ppo:
         for _ in range(recipe.ppo_epochs):
             reports.append(self._gradients.compute(losses))
             self.optimiser.step()
+        with torch.no_grad():
+            stop_if_diverged("the exploration policy's KL divergence", losses[0]()[1]["ppo/kl"], _DIVERGED_KL)
         return reports

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..groups import ClosedLoopRecipe
+from ..own_code import import_callable, is_import_path
 
 GRADIENT_NORM = 0.5  # at which both PPO and GRPO clip
 
@@ -43,8 +44,9 @@ class RftRecipe(ClosedLoopRecipe):
     grpo_updates: int = Field(default=8, ge=1, description="In an iteration, over one pass through its groups.")
     group_size: int = Field(default=8, ge=2, description="Candidates in a group.")
     group_every: int = Field(default=2, ge=1, description="Steps between groups; those a step apart are nearly equal.")
-    reward: Literal["survival", "terminal"] = Field(
-        default="survival", description="A candidate's mean score until it crashes, or its score at the last step."
+    reward: str = Field(
+        default="survival",
+        description="`survival`, the mean score until a crash; `terminal`, the last score; or an import path.",
     )
     reward_steps: int = Field(default=40, ge=1, le=70, description="For which a candidate is tracked and scored.")
     shaping_weight: float = Field(
@@ -56,3 +58,12 @@ class RftRecipe(ClosedLoopRecipe):
     advantage_floor: float = Field(default=0.07, gt=0, description="Epsilon, added to a group's reward deviation.")
     denoising_discount: float = Field(default=0.8, gt=0, le=1, description="Gamma, for each noisier denoising step.")
     cloning_weight: float = Field(default=0.04, ge=0, description="c_b, the weight of cloning the reference DiT.")
+
+    @field_validator("reward")
+    @classmethod
+    def _known(cls, reward: str) -> str:
+        if is_import_path(reward):
+            import_callable(reward)
+        elif reward not in ("survival", "terminal"):
+            raise ValueError("use 'survival', 'terminal', or an import path such as my_module:my_reward")
+        return reward

@@ -10,9 +10,13 @@ from torch import Tensor
 from nuplan_mdiff_planner.safety.check import check_plans
 from nuplan_mdiff_planner.safety.costs import WEIGHTS
 from nuplan_mdiff_planner.scene.context import SceneContext
-from simulator_accel import METRIC
+from simulator_accel import METRIC, has_crashed
 from simulator_accel.kernel_api import EGO_HALF_WIDTH, weighted_terms
 
+from ..own_code import score_with
+from .recipe import RftRecipe
+
+_CRASH_MARGIN = 0.5  # between the best plan that crashes and the worst that does not; half of nuPlan's score
 _HIGHEST_COST = 200.0  # about that of a collision in two seconds
 
 
@@ -62,6 +66,29 @@ def check_costs(context: SceneContext, plans: Tensor) -> Tensor:
     """The safety check's cost of plans [B, K, poses, 3]. Most groups have no crash to tell them apart."""
     terms = check_plans(context, plans)
     return (terms @ terms.new_tensor(WEIGHTS)).clamp(max=_HIGHEST_COST).float()
+
+
+def rank_crashes_last(shaped: Tensor, among_crashes: Tensor, terms: Tensor) -> Tensor:
+    """Replaces the rewards [B, K] of plans that crash with `among_crashes`, moved below the rest of their group."""
+    # nuPlan only halves the score for one cone or barrier. That is a crash too, if some plan of the group avoids it.
+    collisions = terms[..., METRIC.no_ego_at_fault_collisions].amin(-1)
+    crashed = has_crashed(terms).any(-1) | (collisions < collisions.amax(-1, keepdim=True))
+    worst_safe = shaped.masked_fill(crashed, torch.inf).amin(-1, keepdim=True)
+    best_crash = among_crashes.masked_fill(~crashed, -torch.inf).amax(-1, keepdim=True)
+    shift = (worst_safe - best_crash - _CRASH_MARGIN).nan_to_num(posinf=0.0)  # 0 unless a group has both kinds
+    return torch.where(crashed, among_crashes + shift, shaped)
+
+
+def group_rewards(context: SceneContext, plans: Tensor, terms: Tensor, recipe: RftRecipe) -> tuple[Tensor, Tensor]:
+    """The recipe's reward [B, K] for each plan, and the shaped reward that GRPO learns from."""
+    named = REWARDS.get(recipe.reward)
+    rewards = among_crashes = named(terms) if named else score_with(recipe.reward, context, plans, terms)
+    shaped = rewards + recipe.progress_weight * progress_bonus(terms)
+    if recipe.shaping_weight:
+        shaped -= recipe.shaping_weight * check_costs(context, plans)
+    if named is survival_reward:  # a step more of survival outweighs any difference in the steps before
+        among_crashes = ((has_crashed(terms).cumsum(-1) == 0).sum(-1) + rewards) / terms.shape[-2]
+    return rewards, rank_crashes_last(shaped, among_crashes, terms)
 
 
 def diversity(plans: Tensor) -> float:

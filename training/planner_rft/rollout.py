@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
 from nuplan_mdiff_planner.scene.context import SceneContext
-from simulator_accel import EGO, Observation
+from simulator_accel import EGO
 
 from ..cluster import Metrics, mean_metrics, mixed_precision
 from ..groups import group_advantages
@@ -23,7 +23,7 @@ from .exploration import ExplorationPolicy, draw_beta, shifts_for
 from .grpo import Groups
 from .ppo import Experience, generalised_advantages
 from .recipe import RftRecipe
-from .rewards import REWARDS, check_costs, diversity, progress_bonus
+from .rewards import diversity, group_rewards
 
 _DIVERSITY_GROUPS = 4  # measured at each step; polygon unions are slow
 
@@ -76,9 +76,9 @@ class Rollout:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
 
-    def _read(self, seen: Observation, episodes: Tensor) -> SceneContext:
+    def _read(self) -> SceneContext:
         with self._engine_time():
-            return SceneContext(self.data.route_context, seen, episodes)
+            return self.data.read(self.env.simulation)
 
     def _consult_reference(self, context: SceneContext) -> tuple[Encoding, Chain]:
         reference = self.networks.reference
@@ -116,10 +116,7 @@ class Rollout:
         recipe = self.recipe
         with self._engine_time():
             terms = self.env.score_candidates(plans, recipe.reward_steps)
-            rewards = REWARDS[recipe.reward](terms)
-            shaped = rewards + recipe.progress_weight * progress_bonus(terms)
-            if recipe.shaping_weight:
-                shaped -= recipe.shaping_weight * check_costs(context, plans)
+            rewards, shaped = group_rewards(context, plans, terms, recipe)
         advantages = group_advantages(shaped, recipe.advantage_floor)
         metrics = {
             "grpo/reward": rewards.mean().item(),
@@ -133,11 +130,11 @@ class Rollout:
 
     @torch.no_grad()
     def collect(self) -> Batch:
-        recipe, simulation, steps, scored = self.recipe, self.env.simulation, [], []
+        recipe, steps, scored = self.recipe, [], []
         self.engine_seconds = 0.0
         for step in range(recipe.steps):
             grouped = step % recipe.group_every == 0
-            context = self._read(simulation.observation, simulation.episodes)
+            context = self._read()
             action = self._act(context, recipe.group_size if grouped else 1)
             with self._engine_time():
                 plans = self.networks.tuned.plans(context, action.guided.result)
@@ -147,12 +144,12 @@ class Rollout:
                 _, reward, terminated, truncated, info = self.env.step(plans[:, 0])
             last_value = torch.zeros_like(reward)
             if recipe.exploration == "learned" and truncated.any():
-                final = self._read(info["final_obs"], info["final_episodes"])
+                final = SceneContext(self.data.route_context, info["final_obs"], info["final_episodes"])
                 last_value[info["final_rows"]] = self._value(final)
             steps.append((action.experience, reward, terminated | truncated, last_value * truncated))
         experiences, *columns = zip(*steps)
         rewards, ended, last_values = map(torch.stack, columns)
-        context = self._read(simulation.observation, simulation.episodes)
+        context = self._read()
         values = torch.stack([*(seen.value for seen in experiences), self._value(context)])
         next_values = torch.where(ended, last_values, values[1:])
         advantages = generalised_advantages(rewards, values[:-1], next_values, ended, recipe)

@@ -62,7 +62,9 @@ def fine_tune(
     """Returns the weights that validated best, the start included, without the reference or the exploration policy."""
     run = RunFolder(folder, "rft", recipe, [cache, validation], start, cluster)
     tuner = Tuner(start.model, recipe, cluster)
-    chosen = select_scenarios(cache, tuner.networks.reference, recipe.selection, folder / "selection", cluster)
+    chosen = select_scenarios(
+        cache, tuner.networks.reference, recipe.selection, folder / "selection" / run.key, cluster
+    )
     done = run.resume(tuner, tuner.optimisers)
     if done == 0:
         run.log(-1, tuner.best.consider(tuner.model, validation, cluster))

@@ -18,6 +18,8 @@ from nuplan_mdiff_planner.yaml_files import bundled_or_own, read_yaml, validated
 from simulator_accel import PLAN_POSES, STEP_SECONDS
 from simulator_accel.kernel_api import Array, Kernel, norm, wrap
 
+from ..own_code import import_callable, is_import_path, score_with
+
 _STRIDE = 5  # poses between samples
 _DISCOUNT = math.exp(-_STRIDE * STEP_SECONDS / 6.0)
 _EXTRA_HEADWAY = 1.0  # s
@@ -47,7 +49,7 @@ class StyleReward(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$", description="Of the strategy and its head.")
-    terms: dict[str, float] = Field(min_length=1, description="The weight of each term, from 0 to 100.")
+    terms: dict[str, float] = Field(min_length=1, description="Weights from 0 to 100, by name or import path.")
     caution: float = Field(default=1.0, ge=0, le=100, description="Scales the lesser hazards, in training only.")
 
     @field_validator("name")
@@ -61,8 +63,10 @@ class StyleReward(BaseModel):
     @classmethod
     def _known(cls, terms: dict[str, float]) -> dict[str, float]:
         for name, weight in terms.items():
-            if name not in STYLE_TERMS:
-                raise ValueError(f"unknown term {name!r}; the terms are {', '.join(STYLE_TERMS)}")
+            if is_import_path(name):
+                import_callable(name)
+            elif name not in STYLE_TERMS:
+                raise ValueError(f"unknown term {name!r}; the terms are {', '.join(STYLE_TERMS)}, or import paths")
             if not 0 <= weight <= 100:
                 raise ValueError(f"the weight of {name} must be from 0 to 100")
         return terms
@@ -78,7 +82,10 @@ class StyleReward(BaseModel):
         # Hazards grow with the reward for speed, so that no weight can outbid them.
         guard = max(self.terms.get("speed", 0.0), 1.0)
         costs[MEASURE.excess] *= guard
-        return -(measures @ measures.new_tensor(costs) + guard * hazards).to(torch.float32)
+        own = sum(
+            weight * score_with(name, context, plans) for name, weight in self.terms.items() if is_import_path(name)
+        )
+        return -(measures @ measures.new_tensor(costs) + guard * hazards + own).to(torch.float32)
 
 
 def read_style(name_or_file: str) -> StyleReward:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from nuplan_mdiff_planner.scene.motion import KNOTS, MOTION, MOTION_DEVIATIONS
 from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import Cache, map_arrays
 
-from ..cluster import ALONE, Cluster, Gradients, Metrics, mixed_precision
+from ..cluster import ALONE, Cluster, Gradients, Metrics, mixed_precision, stop_if_diverged
 from ..groups import (
     ClosedLoopRecipe,
     clipped_gain,
@@ -42,6 +43,7 @@ from ..validation import unchecked
 from .reward import StyleReward
 
 _STEPS_BETWEEN_GROUPS = 6
+_DIVERGED_KL = 500.0  # for each number in a trajectory: every one is 30 deviations from the base head's, as 6 m/s2 is
 
 
 class GrpoRecipe(ClosedLoopRecipe):
@@ -161,6 +163,10 @@ def tune_style(
                     [functools.partial(style_grpo_loss, model, head, *own, recipe) for own in zip(drawn, batch)]
                 )
                 optimiser.step()
+        with torch.no_grad():
+            divergence = style_grpo_loss(model, head, drawn[0], batch[0], recipe)[1]["kl"]
+        limit = _DIVERGED_KL * math.prod(model.trajectory_shape)
+        stop_if_diverged("the KL divergence from the base head", divergence, limit)
         run.log(index, report, shown=("reward", "kl"))
         if recipe.closes_window(index):
             run.save(index + 1, head, [optimiser])

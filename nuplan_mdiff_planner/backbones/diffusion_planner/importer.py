@@ -6,6 +6,7 @@ import hashlib
 import json
 import pickle
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -100,11 +101,32 @@ def read_architecture(path: Path) -> DiffusionPlannerArchitecture:
         raise ValueError(f"{path} is not a usable args.json: {describe(error)}") from None
 
 
+def _ignore(self: object, *arguments: object) -> None:
+    pass
+
+
+# On one GPU, Diffusion Planner saves its loss as a NumPy scalar. Empty classes stand in for what would rebuild it.
+_NUMPY_STAND_INS: list[Any] = [
+    type(name, (), {"__module__": module, "__init__": _ignore, "__setstate__": _ignore})
+    for module, name in (("numpy", "dtype"), ("numpy.core.multiarray", "scalar"), ("numpy._core.multiarray", "scalar"))
+]
+
+
 def _read_weights(path: Path, entry: str) -> dict[str, Tensor]:
-    with path.open("rb") as file:
+    allowing = getattr(torch.serialization, "safe_globals", nullcontext)  # new in torch 2.5
+    with path.open("rb") as file, allowing(_NUMPY_STAND_INS):
         try:
             saved: Any = torch.load(file, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError, KeyError, ValueError):
+        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError, KeyError, ValueError) as error:
+            refused = re.search(r"(?:GLOBAL|Unsupported class) ([\w.]{1,80})", str(error))
+            if refused and refused[1].endswith("multiarray.scalar"):
+                raise ValueError(
+                    f"{path} holds a NumPy number, which needs torch 2.5 or later to load safely"
+                ) from None
+            if refused:
+                raise ValueError(
+                    f"{path} is refused: it asks for {refused[1]}, and loading that could run code"
+                ) from None
             raise ValueError(f"{path} is not a whole PyTorch file of tensors and plain values") from None
     weights = saved.get(entry) if isinstance(saved, dict) else None
     if not isinstance(weights, dict) or not all(isinstance(tensor, Tensor) for tensor in weights.values()):

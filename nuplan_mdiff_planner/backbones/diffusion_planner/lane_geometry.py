@@ -52,11 +52,6 @@ def _resample(lines: np.ndarray) -> np.ndarray:
 
 def _survey(road_map: RoadMap) -> LaneGeometry:
     count = len(road_map.lane_ids)
-    if len(road_map.boundaries) != 2 * count:
-        raise ValueError(
-            f"the map {road_map.name} was cached without the lane boundaries that Diffusion Planner's backbone needs: "
-            "run `mdiff-train cache` into a new folder"
-        )
     centres = _resample(road_map.centrelines)
     edges = _resample(road_map.boundaries).reshape(count, 2, LANE_POINTS, 2)
     from_start = np.linalg.norm(edges - centres[:, None, :1], axis=-1, keepdims=True)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.policy import Policy, Sampling
 from simulator_accel import KIND, METRIC, Dataset
 from tests.scenes import TINY_WAYPOINTS, cruising_checkpoint, first_context, scrambled_waypoints
-from tests.synthetic import Actor, episode, street
+from tests.synthetic import Actor, episode
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # the devkit's
 
@@ -63,6 +64,19 @@ def test_the_command_imports_either_set_of_weights_and_overwrites_nothing(peer_f
     assert "exists already" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("numpy_core", [b"numpy.core", b"numpy._core"])
+def test_a_single_gpu_checkpoint_with_its_numpy_loss_is_imported(peer_files, tmp_path, numpy_core):
+    saved, model = torch.load(peer_files / "latest.pth"), tmp_path / "model.pth"
+    weights = {name.removeprefix("module."): tensor for name, tensor in saved["ema_state_dict"].items()}
+    torch.save({"loss": np.mean([0.1, 0.2]), "ema_state_dict": weights}, model, _use_new_zipfile_serialization=False)
+    model.write_bytes(re.sub(rb"numpy\._?core", numpy_core, model.read_bytes(), count=1))
+    assert main(["import-checkpoint", str(model), str(peer_files / "args.json"), "--out", str(tmp_path / "out")]) == 0
+    imported, expected = (
+        load_checkpoint(path).model for path in (tmp_path / "out", peer_files / "imported.safetensors")
+    )
+    torch.testing.assert_close(imported.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
 class Trap:
     def __init__(self, path):
         self.path = str(path)
@@ -86,7 +100,7 @@ def write_args(path, **changes):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("code", "model.pth is not a whole PyTorch file"),
+        ("code", "mkdir, and loading that could run code"),
         ("bare pickle", "model.pth is not a whole PyTorch file"),
         ("truncated", "model.pth is not a whole PyTorch file"),
         ("web page", "model.pth is not a whole PyTorch file"),
@@ -159,9 +173,3 @@ def test_bending_keeps_to_the_path_and_never_reverses(seed):
     from_centre = (bent[:, :2] - torch.tensor([0, radius])).norm(dim=-1)
     assert ((radius - 0.51 < from_centre) & (from_centre < radius + 0.01)).all()
     assert (bent[:, :2].diff(dim=0) * bent[1:, 2:]).sum(-1).min() > -1e-4
-
-
-def test_a_map_cached_without_boundaries_is_refused_by_name():
-    bare = dataclasses.replace(street(), boundaries=np.zeros(0, object))
-    with pytest.raises(ValueError, match=r"street.* without the lane boundaries"):
-        Policy(scrambled_waypoints())(first_context([episode(road_map=bare)]))
