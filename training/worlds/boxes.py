@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from . import curves
+from .timing import STEP
 
 EGO_SIZE = (5.176, 2.297, 1.777)
 EGO_AXLE_TO_CENTRE = 1.461
+SMOOTHING_STEPS = 1.7
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,21 @@ class Boxes:
         return cls(category, size, poses[..., :2], poses[..., 2], np.zeros_like(poses[..., :2]), present)
 
     @classmethod
+    def driven(
+        cls,
+        category: np.ndarray,
+        size: np.ndarray,
+        centres: np.ndarray,
+        first_heading: np.ndarray,
+        lengths: np.ndarray,
+        present: np.ndarray,
+    ) -> Boxes:
+        """Vehicles that follow their (steps, boxes, 2) centres smoothly, and steer as cars of these lengths do."""
+        position = gaussian_filter1d(centres, SMOOTHING_STEPS, axis=0, mode="nearest")
+        heading = _trail(position, first_heading, lengths * EGO_AXLE_TO_CENTRE / EGO_SIZE[0])
+        return cls(category, size, position, heading, np.gradient(position, STEP, axis=0), present)
+
+    @classmethod
     def joined(cls, groups: list[Boxes]) -> Boxes:
         def join(name: str, axis: int) -> np.ndarray:
             return np.concatenate([getattr(group, name) for group in groups], axis=axis)
@@ -38,7 +57,7 @@ class Boxes:
         motion = (join(name, 1) for name in ("position", "heading", "velocity", "present"))
         return cls(join("category", 0), join("size", 0), *motion)
 
-    @property
+    @cached_property
     def speed(self) -> np.ndarray:
         return np.hypot(self.velocity[..., 0], self.velocity[..., 1])
 
@@ -46,7 +65,7 @@ class Boxes:
         motion = (values[:, chosen] for values in (self.position, self.heading, self.velocity, self.present))
         return Boxes(self.category[chosen], self.size[chosen], *motion)
 
-    def during(self, frames: slice) -> Boxes:
+    def during(self, frames: slice | np.ndarray) -> Boxes:
         motion = (values[frames] for values in (self.position, self.heading, self.velocity, self.present))
         return Boxes(self.category, self.size, *motion)
 
@@ -78,3 +97,15 @@ class Boxes:
         ahead = curves.direction(self.heading) * self.size[:, :1] / 2
         left = curves.leftward(self.heading) * self.size[:, 1:2] / 2
         return self.position + np.stack([ahead + left, left - ahead, -ahead - left, ahead - left])
+
+
+def _trail(position: np.ndarray, first_heading: np.ndarray, axle_to_centre: np.ndarray) -> np.ndarray:
+    """Headings at which each rear axle trails its centre without slipping sideways (a tractrix)."""
+    moves = np.diff(position, axis=0)
+    course, decay = curves.bearing(moves), np.exp(-np.linalg.norm(moves, axis=-1) / axle_to_centre)
+    heading = np.empty(position.shape[:2])
+    heading[0] = first_heading
+    for step in range(len(moves)):
+        slip = curves.wrap(heading[step] - course[step])
+        heading[step + 1] = heading[step] - slip + 2 * np.arctan(np.tan(slip / 2) * decay[step])
+    return heading

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import shapely
+from scipy.ndimage import gaussian_filter1d
 
 
 def direction(heading: np.ndarray | float) -> np.ndarray:
@@ -30,6 +31,22 @@ def stations(curve: np.ndarray) -> np.ndarray:
 
 def headings(curve: np.ndarray) -> np.ndarray:
     return np.unwrap(bearing(np.gradient(curve, axis=0)))
+
+
+def curvatures(curve: np.ndarray) -> np.ndarray:
+    return np.gradient(headings(curve)) / np.maximum(np.gradient(stations(curve)), 1e-3)
+
+
+def ease(progress: np.ndarray) -> np.ndarray:
+    """Rises smoothly from 0 to 1 as its argument does."""
+    return (1 - np.cos(np.pi * np.clip(progress, 0, 1))) / 2
+
+
+def smoothed(curve: np.ndarray, points: float) -> np.ndarray:
+    """Rounds off the kinks of an evenly spaced curve, and keeps its ends."""
+    padding = int(4 * points) + 1
+    padded = np.pad(curve, ((padding, padding), (0, 0)), mode="reflect", reflect_type="odd")
+    return gaussian_filter1d(padded, points, axis=0)[padding:-padding]
 
 
 def points_at(curve: np.ndarray, distances: np.ndarray) -> np.ndarray:
@@ -59,7 +76,7 @@ def offset(curve: np.ndarray, distance: np.ndarray | float) -> np.ndarray:
 
 def between(one_side: np.ndarray, other_side: np.ndarray) -> shapely.Polygon:
     """The area between two curves that run the same way."""
-    return shapely.Polygon(np.concatenate([one_side, other_side[::-1]]))
+    return shapely.polygons(np.concatenate([one_side, other_side[::-1]]))
 
 
 def strip(curve: np.ndarray, near: float, far: float) -> shapely.Polygon:
@@ -90,6 +107,8 @@ def join(before: np.ndarray, after: np.ndarray, spacing: float) -> np.ndarray:
         to_corner = np.linalg.solve(tangents, end - start)
         if to_corner.min() > 0.5:
             reach = to_corner * 2 / 3  # the parabola that SUMO's vehicles drive
+    if leave @ arrive < -0.95:
+        reach *= 2  # close to a half circle
     t = np.linspace(0, 1, 100)[:, None]
     curve = (1 - t) ** 3 * start + t**3 * end
     curve += 3 * t * (1 - t) * ((1 - t) * (start + reach[0] * leave) + t * (end - reach[1] * arrive))

@@ -8,9 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from .boxes import EGO_SIZE
-from .kerbside import Blockage, car_size
-from .network import Network
+from .kerbside import car_size
+from .network import Network, StopLine
 from .sumo_tools import element
+from .world import World
+
+_MAX_TRIPS = 260  # in a town; more would only jam it
+
+
+@dataclass(frozen=True)
+class Demand:
+    flow: tuple[float, float] = (0.035, 0.17)  # the range of vehicles a second on a town's lane
+    halts: bool = True  # whether some drivers stop in the road for no reason
+    crossing_share: float = 0.0  # of drivers, who wait at a crosswalk that has no light or sign
 
 
 @dataclass(frozen=True)
@@ -28,13 +38,20 @@ class Trip:
         return EGO_SIZE if self.is_car else self.size
 
 
-def draw_trips(rng: np.random.Generator, network: Network, duration: float) -> list[Trip]:
+def draw_trips(rng: np.random.Generator, network: Network, demand: Demand, duration: float) -> list[Trip]:
     highway = network.layout.highway
     onward = defaultdict(set)
     for link in network.links:
         onward[link.from_road].add(link.to_road)
     entries = sorted(set(onward) - {link.to_road for link in network.links})
-    flow_per_lane = rng.uniform(0.24, 0.55) if highway else np.exp(rng.uniform(np.log(0.035), np.log(0.17)))
+    # No vehicle appears just before a junction, unless the network has no better way in.
+    entries = [entry for entry in entries if network.roads[entry].length > 30.0] or entries or sorted(onward)
+    flow_per_lane = np.exp(rng.uniform(*np.log(demand.flow)))
+    if highway:
+        flow_per_lane = min(0.2 + 2.0 * flow_per_lane, 0.55)
+    else:
+        entry_lanes = sum(network.roads[entry].section.lanes for entry in entries)
+        flow_per_lane = min(flow_per_lane, _MAX_TRIPS / (duration * max(entry_lanes, 1)))
     pace = rng.uniform(0.35, 0.7) if highway and rng.random() < 0.4 else rng.uniform(0.85, 1.05)
     long_share = rng.uniform(0.0, 0.12)
     bicycle_share = 0.0 if highway else rng.choice([0.0, 0.05])
@@ -45,10 +62,9 @@ def draw_trips(rng: np.random.Generator, network: Network, duration: float) -> l
         count = rng.poisson(flow_per_lane * section.lanes * duration * (1.0 if section.priority > 1 else 0.7))
         for depart in rng.uniform(0, duration, count):
             roads = [entry]
-            while onward[roads[-1]]:
-                choices = sorted(onward[roads[-1]])
+            while choices := sorted(onward[roads[-1]] - set(roads)):
                 weights = np.array([network.roads[road].section.lanes for road in choices])
-                roads.append(int(rng.choice(choices, p=weights / weights.sum())))
+                roads.append(choices[np.searchsorted(weights.cumsum(), rng.uniform(0, weights.sum()))])
             factor = float(np.clip(rng.normal(pace, 0.12 * pace), 0.25, 1.25))
             kind = rng.random()
             if kind < bicycle_share:
@@ -61,20 +77,23 @@ def draw_trips(rng: np.random.Generator, network: Network, duration: float) -> l
     return sorted(trips, key=lambda trip: trip.depart)
 
 
-def route_elements(
-    rng: np.random.Generator, network: Network, trips: list[Trip], blockages: list[Blockage]
-) -> list[str]:
+def route_elements(rng: np.random.Generator, world: World, demand: Demand, trips: list[Trip]) -> list[str]:
     """SUMO's route file. A trip's id is its index; blockages are vehicles that never move, with negative ids."""
-    elements = []
-    for index, blockage in enumerate(blockages, start=1):
+    network, elements = world.network, []
+    for index, blockage in enumerate(world.kerbside.blockages, start=1):
         stop = element("stop", {"lane": f"{blockage.road}_0", "endPos": blockage.end, "duration": 10_000})
         start: dict[str, object] = {"depart": 0, "departLane": 0, "departPos": blockage.end}
         elements += _vehicle(-index, {"length": blockage.length}, start, [blockage.road], stop)
-    halt_share = rng.choice([0.0, 0.015] if network.layout.highway else [0.02, 0.12])
+    halt_share = rng.choice([0.0, 0.015] if network.layout.highway else [0.02, 0.12]) * demand.halts
     for index, trip in enumerate(trips):
-        lane = 0 if trip.category == "bicycle" else rng.choice(["random", "best"])
+        lane = 0 if trip.category == "bicycle" else "random" if rng.random() < 0.5 else "best"
         start = {"depart": f"{trip.depart:.1f}", "departLane": lane, "departSpeed": "max"}
         halt = _halt(rng, network, trip) if rng.random() < halt_share else ""
+        crossings = [road for road in trip.roads if world.road_map.controls.get(road) == StopLine.PED_CROSSING]
+        if crossings and rng.random() < demand.crossing_share:
+            halt = element(
+                "stop", {"edge": crossings[0], "endPos": -rng.uniform(1, 2.5), "duration": rng.uniform(4, 9)}
+            )
         elements += _vehicle(index, _driver(rng, trip), start, trip.roads, halt)
     return elements
 
@@ -114,7 +133,7 @@ def _driver(rng: np.random.Generator, trip: Trip) -> dict[str, object]:
         "jmStoplineGapMinor": rng.uniform(1.0, 2.0),
         "jmStopSignWait": rng.uniform(1.4, 2.4),
         "jmAllwayStopWait": rng.uniform(1.4, 2.4),
-        "lcAssertive": rng.choice([1.0, rng.uniform(1.5, 3.5)]),  # above 1, the driver cuts in
+        "lcAssertive": 1.0 if rng.random() < 0.5 else rng.uniform(1.5, 3.5),  # above 1, the driver cuts in
         "lcSpeedGain": 0.0 if trip.category == "bicycle" else rng.uniform(0.2, 2.0),
         "lcKeepRight": 0.0,
         "maxSpeedLat": rng.uniform(0.7, 1.2),

@@ -30,6 +30,11 @@ class Section:
     def width(self) -> float:
         return self.lanes * self.lane_width
 
+    @property
+    def is_fast(self) -> bool:
+        """Too fast for parking and people."""
+        return self.speed > 21.0
+
 
 @dataclass(frozen=True)
 class Node:
@@ -47,15 +52,27 @@ class Edge:
     end: int
     shape: np.ndarray
     section: Section
+    bend_speed: float = np.inf  # SUMO's drivers do not slow for bends, so they keep to this all along
 
 
 @dataclass
 class Layout:
     highway: bool
+    keeps_left: bool = False
     nodes: list[Node] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
     # (from edge, from lane, to edge, to lane). SUMO connects the edges that are not named here.
     links: list[tuple[int, int, int, int]] = field(default_factory=list)
+    roundabout: set[int] = field(default_factory=set)  # edges
+
+    def without(self, edges: set[int]) -> Layout:
+        kept = {old: new for new, old in enumerate(sorted(set(range(len(self.edges))) - edges))}
+        return replace(
+            self,
+            edges=[self.edges[old] for old in kept],
+            links=[(kept[one], a, kept[other], b) for one, a, other, b in self.links if one in kept and other in kept],
+            roundabout={kept[old] for old in self.roundabout - edges},
+        )
 
     def add_node(self, node: Node) -> int:
         self.nodes.append(node)
@@ -67,17 +84,20 @@ class Layout:
         outline = np.array(curves.strip(stretch, 0.0, -width).exterior.coords)
         return self.add_node(Node(stretch.mean(axis=0), outline=outline))
 
-    def add_edge(self, start: int, end: int, shape: np.ndarray, section: Section) -> int:
-        self.edges.append(Edge(start, end, curves.resample(shape, SHAPE_SPACING), section))
+    def add_edge(self, start: int, end: int, shape: np.ndarray, section: Section, bend_speed: float = np.inf) -> int:
+        self.edges.append(Edge(start, end, curves.resample(shape, SHAPE_SPACING), section, bend_speed))
         return len(self.edges) - 1
 
 
 @dataclass(frozen=True)
-class Controls:
-    """The share of junctions with signals, which rises with the lanes, and the share of the rest with stop signs."""
-
-    signals: float = 0.5
-    stop_signs: float = 0.6
+class TownStyle:
+    signals: float = 0.5  # the share of junctions, which rises with the lanes
+    stop_signs: float = 0.6  # the share of the other junctions
+    lanes: tuple[float, ...] = (0.36, 0.34, 0.2, 0.1)  # the shares of main streets with 1, 2, ... lanes each way
+    one_way: float = 0.2  # the share of streets
+    narrow: bool = False
+    wide_shoulders: bool = False
+    extra_length: float = 0.0  # of the streets that lead out
 
 
 @dataclass(frozen=True)
@@ -91,13 +111,13 @@ class _Street:
     max_curvature: float
 
 
-def town(rng: np.random.Generator, controls: Controls) -> Layout:
+def town(rng: np.random.Generator, style: TownStyle) -> Layout:
     """A main street through one to three junctions, with side streets that may lead to one more."""
     layout = Layout(highway=False)
-    main = _draw_street(rng, int(rng.choice([1, 2, 3, 4], p=[0.36, 0.34, 0.2, 0.1])), priority=3)
+    main = _draw_street(rng, style, 1 + int(rng.choice(len(style.lanes), p=style.lanes)), priority=3)
     heading = rng.uniform(-np.pi, np.pi)
-    root = _grow_junction(rng, layout, np.zeros(2), heading, main, controls, int(rng.integers(0, 3)))
-    _grow_street(rng, layout, root, heading + np.pi, _reversed(main), controls, junctions_left=0)
+    root = _grow_junction(rng, layout, np.zeros(2), heading, main, style, int(rng.integers(0, 3)))
+    _grow_street(rng, layout, root, heading + np.pi, _reversed(main), style, junctions_left=0)
     return layout
 
 
@@ -105,12 +125,16 @@ def _reversed(street: _Street) -> _Street:
     return replace(street, outbound=street.inbound, inbound=street.outbound)
 
 
-def _draw_street(rng: np.random.Generator, lanes: int, priority: int) -> _Street:
+def _draw_street(rng: np.random.Generator, style: TownStyle, lanes: int, priority: int) -> _Street:
     widths = [rng.uniform(2.7, 3.1), rng.uniform(3.1, 3.9), rng.uniform(3.9, 5.0)]
     lane_width = rng.choice(widths, p=[0.2, 0.45, 0.35] if lanes == 1 else [0.2, 0.68, 0.12])
     speed = rng.choice([6.0, 6.7, 8.9, 11.2, 11.2, 13.4] if lanes == 1 else [8.9, 11.2, 13.4, 13.4, 15.6, 17.9, 20.1])
     shoulder = rng.choice([0.0, rng.uniform(0.2, 1.0), rng.uniform(1.4, 2.6)], p=[0.42, 0.2, 0.38])
-    one_way = rng.random() < 0.2
+    if style.narrow:
+        lane_width, speed, shoulder = rng.uniform(2.6, 3.0), min(speed, 11.2), 0.0
+    if style.wide_shoulders:
+        shoulder = rng.uniform(2.0, 3.0)
+    one_way = rng.random() < style.one_way
     outbound = not one_way or priority > 1 or rng.random() < 0.5
     return _Street(
         Section(lanes, round(lane_width, 2), speed, shoulder, priority),
@@ -128,14 +152,14 @@ def _grow_junction(
     position: np.ndarray,
     heading: float,
     street: _Street,
-    controls: Controls,
+    style: TownStyle,
     junctions_left: int,
 ) -> int:
     """Adds a junction that `street` reaches along `heading`, and every street that leaves it."""
     lanes = street.section.lanes
-    if rng.random() < controls.signals + 0.12 * (lanes - 2):
+    if rng.random() < style.signals + 0.12 * (lanes - 2):
         control = SIGNAL
-    elif rng.random() < controls.stop_signs:
+    elif rng.random() < style.stop_signs:
         control = ALL_WAY_STOP if lanes < 3 and rng.random() < 0.45 else "priority_stop"
     else:
         control = "priority"
@@ -143,7 +167,7 @@ def _grow_junction(
     node = layout.add_node(Node(position, control, radius))
 
     skew = rng.uniform(-0.6, 0.6) if rng.random() < 0.4 else 0.0
-    side = _draw_street(rng, int(rng.integers(1, min(lanes, 3) + 1)), priority=1)
+    side = _draw_street(rng, style, int(rng.integers(1, min(lanes, 3) + 1)), priority=1)
     arms = [
         (rng.normal(0, 0.12) * (rng.random() < 0.4), street),
         (skew + np.pi / 2, side),
@@ -154,7 +178,7 @@ def _grow_junction(
         arms.pop(int(rng.integers(0 if side.inbound and side.outbound and lanes < 3 else 1, 3)))
     onward = 0 if rng.random() < 0.7 else int(rng.integers(len(arms)))
     for index, (turn, arm) in enumerate(arms):
-        _grow_street(rng, layout, node, heading + turn, arm, controls, junctions_left * (index == onward))
+        _grow_street(rng, layout, node, heading + turn, arm, style, junctions_left * (index == onward))
     return node
 
 
@@ -164,15 +188,15 @@ def _grow_street(
     origin: int,
     heading: float,
     street: _Street,
-    controls: Controls,
+    style: TownStyle,
     junctions_left: int,
 ) -> None:
     section = street.section
-    length = rng.uniform(45, 170) if junctions_left else 70 + section.speed * rng.uniform(9, 14)
+    length = rng.uniform(45, 170) if junctions_left else 70 + section.speed * rng.uniform(9, 14) + style.extra_length
     axis = curves.winding(rng, layout.nodes[origin].position, heading, length, street.max_curvature)
     if junctions_left:
         final_heading = curves.headings(axis)[-1]
-        far = _grow_junction(rng, layout, axis[-1], final_heading, street, controls, junctions_left - 1)
+        far = _grow_junction(rng, layout, axis[-1], final_heading, street, style, junctions_left - 1)
     else:
         far = layout.add_node(Node(axis[-1]))
     inset = street.median / 2 if street.inbound and street.outbound else -section.width / 2

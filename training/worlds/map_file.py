@@ -55,6 +55,7 @@ def write_map(maps: Path, name: str, road_map: RoadMap, site: Site, has_speed_li
     def project(points: np.ndarray) -> np.ndarray:
         return np.column_stack(to_degrees.transform(*(points + site.origin).T))
 
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})  # or it waits for the disk at every layer
     # GDAL insists on the file's suffix, so the layers are gathered elsewhere.
     with tempfile.TemporaryDirectory() as folder, atomic_path(_map_path(maps, name)) as partial:
         path = Path(folder) / "map.gpkg"
@@ -138,6 +139,7 @@ def _rows(road_map: RoadMap, has_speed_limits: bool) -> dict[str, list[tuple[Any
     for layer, areas in {
         "crosswalks": [curves.strip(line, -_CROSSWALK_WIDTH / 2, _CROSSWALK_WIDTH / 2) for line in road_map.crosswalks],
         "walkways": road_map.walkways,
+        "carpark_areas": road_map.car_parks,
         "road_segments": road_map.road_segments,
         "generic_drivable_areas": road_map.shoulders,
     }.items():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from .lights import AMBER, GREEN, RED, Signal
 from .sumo_tools import element, write_xml
 
 POINT_SPACING = 0.9
+_REPAIRS = 2
 _COLOURS = {"G": GREEN, "g": GREEN, "y": AMBER, "Y": AMBER}  # SUMO's other letters count as red
 
 
@@ -45,9 +47,13 @@ class Road:
         return curves.stations(self.axis)
 
     @cached_property
+    def headings(self) -> np.ndarray:
+        return curves.headings(self.axis)
+
+    @cached_property
     def away_from_kerb(self) -> np.ndarray:
         """A unit vector across the road at each point."""
-        return -self.kerb_side * curves.leftward(curves.headings(self.axis))
+        return -self.kerb_side * curves.leftward(self.headings)
 
     @property
     def length(self) -> float:
@@ -78,7 +84,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Network:
-    path: Path
+    xml: bytes  # SUMO's network file
     layout: Layout
     kerb_side: int
     roads: list[Road]
@@ -88,6 +94,27 @@ class Network:
     @cached_property
     def links_from(self) -> list[list[Link]]:
         return [[link for link in self.links if link.from_road == road] for road in range(len(self.roads))]
+
+    @cached_property
+    def road_index(self) -> shapely.STRtree:
+        return shapely.STRtree([road.area() for road in self.roads])
+
+    def oncoming(self, index: int, station: float) -> int | None:
+        """The road that runs the other way beside a station of a road, with no median between them."""
+        road = self.roads[index]
+        point = min(int(np.searchsorted(road.stations, station)), len(road.axis) - 1)
+        beyond = (
+            road.axis[point] + (road.section.width - road.section.lane_width / 2 + 0.4) * road.away_from_kerb[point]
+        )
+        for other in self.road_index.query(shapely.Point(beyond), predicate="within"):
+            axis = self.roads[other].axis
+            heading = self.roads[other].headings[np.linalg.norm(axis - beyond, axis=1).argmin()]
+            if np.cos(heading - road.headings[point]) < -0.9:
+                return int(other)
+        return None
+
+    def must_give_way(self, road: int) -> bool:
+        return self.control(road) in (StopLine.STOP_SIGN, StopLine.YIELD)
 
     def control(self, road: int) -> StopLine | None:
         """What governs the end of a road; None where its traffic has the right of way."""
@@ -105,8 +132,34 @@ def mirrored(points: np.ndarray, kerb_side: int) -> np.ndarray:
     return points * [1, -kerb_side]
 
 
-def build_network(rng: np.random.Generator, layout: Layout, kerb_side: int, folder: Path) -> Network:
-    path = folder / "network.xml"
+def build_network(rng: np.random.Generator, layout: Layout) -> Network | None:
+    """Leaves out roads that nuPlan's maps cannot hold. Returns None if that does not give a sound network."""
+    for _ in range(1 + _REPAIRS):
+        if not layout.edges:
+            break
+        with tempfile.TemporaryDirectory() as folder:
+            network = _convert(rng, layout, Path(folder))
+        unsound = _unsound_roads(network)
+        if not unsound:
+            return network
+        if unsound & layout.roundabout:
+            break
+        layout = layout.without(unsound)
+    return None
+
+
+def _unsound_roads(network: Network) -> set[int]:
+    """Roads with no length or a twisted shape, and the lesser of any two that overlap, which the devkit forbids."""
+    roads, areas = network.roads, network.road_index.geometries
+    unsound = {index for index, road in enumerate(roads) if road.length < 2.0 or not areas[index].is_valid}
+    for pair in network.road_index.query(areas, predicate="intersects").T.tolist():
+        if pair[0] != pair[1] and not unsound.intersection(pair):
+            unsound.add(min(pair, key=lambda index: (roads[index].section.priority, roads[index].length)))
+    return unsound
+
+
+def _convert(rng: np.random.Generator, layout: Layout, folder: Path) -> Network:
+    path, kerb_side = folder / "network.xml", 1 if layout.keeps_left else -1
     sumo_tools.run(
         "netconvert",
         {
@@ -138,9 +191,17 @@ def build_network(rng: np.random.Generator, layout: Layout, kerb_side: int, fold
         for index, edge in enumerate(layout.edges)
     ]
     links = _read_links(root)
+    for index in {link.to_road for link in links if abs(_gap(roads, link)) < 0.8}:
+        # SUMO leaves no room between roads that simply continue each other, and a connector needs some.
+        roads[index] = replace(roads[index], axis=roads[index].axis[min(2, len(roads[index].axis) - 2) :])
     crossed = {str(roads[link.from_road].end) for link in links}
     outlines = {int(node.attrib["id"]): shape(node) for node in root.iter("junction") if node.attrib["id"] in crossed}
-    return Network(path, layout, kerb_side, roads, links, outlines)
+    return Network(path.read_bytes(), layout, kerb_side, roads, links, outlines)
+
+
+def _gap(roads: list[Road], link: Link) -> float:
+    before, after = roads[link.from_road], roads[link.to_road]
+    return float((after.axis[0] - before.axis[-1]) @ curves.direction(before.headings[-1]))
 
 
 def _write_layout(layout: Layout, folder: Path) -> dict[str, object]:
@@ -158,7 +219,8 @@ def _write_layout(layout: Layout, folder: Path) -> dict[str, object]:
     edges = [
         element(
             "edge",
-            {"id": index, "from": edge.start, "to": edge.end, "shape": text(edge.shape), "speed": edge.section.speed}
+            {"id": index, "from": edge.start, "to": edge.end, "shape": text(edge.shape)}
+            | {"speed": min(edge.section.speed, edge.bend_speed)}
             | {"numLanes": edge.section.lanes, "width": edge.section.lane_width, "priority": edge.section.priority},
         )
         for index, edge in enumerate(layout.edges)
@@ -172,7 +234,9 @@ def _write_layout(layout: Layout, folder: Path) -> dict[str, object]:
 
 
 def _smooth(polyline: np.ndarray) -> np.ndarray:
-    knots = curves.resample(polyline, 3 * SHAPE_SPACING)
+    # Tight bends need closer knots.
+    is_tight = np.abs(curves.curvatures(polyline)).max() > 0.03
+    knots = curves.resample(polyline, SHAPE_SPACING * (1.5 if is_tight else 3))
     along = curves.stations(knots)
     return CubicSpline(along, knots)(np.linspace(0, along[-1], max(3, int(along[-1] / POINT_SPACING) + 2)))
 

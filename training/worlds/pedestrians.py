@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import shapely
 
@@ -13,17 +15,48 @@ from .world import World
 _NEAR = 45.0
 
 
+@dataclass(frozen=True)
+class Halt:
+    """A vehicle's wait at a crosswalk, in seconds from the start of the log."""
+
+    front: np.ndarray
+    start: float
+    end: float
+
+
 def draw_pedestrians(rng: np.random.Generator, world: World, ego: Boxes, others: Boxes) -> list[Boxes]:
-    if world.network.layout.highway:
+    if world.network.layout.highway or ego.speed.max() > 21.0:
         return []
     times = np.arange(len(ego.position)) * STEP
-    solid = Boxes.joined([ego, others])
-    people = _on_pavements(rng, world, ego, times)
-    for person in _on_crosswalks(rng, world, ego, times) + _jaywalkers(rng, ego, times):
-        near = solid.only(solid.distance_to(person).min(axis=0) < 8.0)
-        if not near.touches(person, margin=0.25).any() and not person.touches(ego, margin=0.9).any():
-            people.append(person)
-    return people
+    crossing = _on_crosswalks(rng, world, ego, times) + _jaywalkers(rng, ego, times)
+    return _on_pavements(rng, world, ego, times) + _unharmed(crossing, ego, others)
+
+
+def crossing_before(rng: np.random.Generator, world: World, halt: Halt, ego: Boxes, others: Boxes) -> list[Boxes]:
+    """The people for whom a vehicle waits; none unless they are near its front for most of the wait."""
+    times = np.arange(len(ego.position)) * STEP
+    line = min(world.road_map.crosswalks, key=lambda line: shapely.LineString(line).distance(shapely.Point(halt.front)))
+    people = []
+    for passing in np.arange(halt.end - 2.0, halt.start - 1.0, -rng.uniform(1.0, 2.0)):
+        path = _crosswalk_path(rng, line)
+        people.append(_person(rng, path, curves.locate(path, halt.front) + (times - passing) * _walking_speed(rng)))
+    people = _unharmed(people, ego, others)
+    waiting = (times >= halt.start) & (times <= halt.end - 1.5)
+    in_front = [np.linalg.norm(person.position[waiting, 0] - halt.front, axis=1) < 6.0 for person in people]
+    return people if np.any(in_front, axis=0).mean() > 0.85 else []
+
+
+def _unharmed(people: list[Boxes], ego: Boxes, others: Boxes) -> list[Boxes]:
+    def is_hit(person: Boxes) -> bool:
+        near = others.only(others.distance_to(person).min(axis=0) < 8.0)
+        return bool(near.touches(person, margin=0.25).any())
+
+    return [person for person in people if not person.touches(ego, margin=0.9).any() and not is_hit(person)]
+
+
+def _crosswalk_path(rng: np.random.Generator, line: np.ndarray) -> np.ndarray:
+    path = curves.offset(line[:: rng.choice([-1, 1])], rng.uniform(-1.0, 1.0))
+    return path + np.array([[-1.5], [2.5]]) * curves.direction(curves.headings(path))
 
 
 def _person(rng: np.random.Generator, path: np.ndarray, distances: np.ndarray) -> Boxes:
@@ -43,7 +76,7 @@ def _on_pavements(rng: np.random.Generator, world: World, ego: Boxes, times: np.
     people = []
     for road in world.network.roads:
         near = np.linalg.norm(road.axis[:, None] - ego.position[::20, 0], axis=-1).min(axis=1) < _NEAR
-        along = road.stations[near]
+        along = road.stations[near & (not road.section.is_fast)]
         for start in rng.permutation(along)[: rng.poisson(world.crowding * len(along))]:
             path = road.kerb_line(road.section.shoulder + rng.uniform(0.9, 2.8))
             if rng.random() < 0.5:
@@ -64,11 +97,10 @@ def _on_crosswalks(rng: np.random.Generator, world: World, ego: Boxes, times: np
         arrival = times[apart.argmin()]
         in_the_way = apart.min() < 5.0 and arrival > HISTORY_STEPS * STEP + 4.0
         for number in range(rng.poisson(0.8 + 50 * world.crowding) + in_the_way):
-            path = curves.offset(line[:: rng.choice([-1, 1])], rng.uniform(-1.0, 1.0))
-            path += np.array([[-1.5], [2.5]]) * curves.direction(curves.headings(path))
+            path = _crosswalk_path(rng, line)
             speed, sets_off = _walking_speed(rng), rng.uniform(-6, 14)
             if in_the_way and number == 0:  # someone who clears the ego's path shortly before it comes
-                to_path = shapely.LineString(path).project(shapely.Point(front[apart.argmin()]))
+                to_path = curves.locate(path, front[apart.argmin()])
                 sets_off = arrival - rng.uniform(0.5, 2.5) - (to_path + 2.0) / speed
             people.append(_person(rng, path, (times - sets_off) * speed))
     return people

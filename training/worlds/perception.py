@@ -11,20 +11,23 @@ from .boxes import Boxes
 
 RANGE = 80.0
 MAX_BOXES = 60
-_SURELY_SEEN = 25.0  # no track starts late or is lost for long within this distance
+_NEAR = 25.0
 
 
 def perceive(rng: np.random.Generator, ego: Boxes, boxes: Boxes) -> Boxes:
     """Keeps the nearest boxes, and in most logs adds jitter, dropouts and late detections. Frames are at 20 Hz."""
     distance = boxes.distance_to(ego)
     frames, count = distance.shape
-    reach = np.where(boxes.category == "vehicle", RANGE, 0.6 * RANGE)
+    # No track starts late or is lost for long within the distance that the ego needs to stop.
+    speed = ego.speed.max()
+    surely_seen = np.clip(speed + speed**2 / 6.0, _NEAR, RANGE)
+    reach = np.where(boxes.category == "vehicle", RANGE, max(0.6 * RANGE, surely_seen))
     present = np.ones_like(boxes.present)
     if rng.random() < 0.5:
-        reach = np.where(rng.random(count) < 0.4, rng.uniform(_SURELY_SEEN, reach), reach)
+        reach = np.where(rng.random(count) < 0.4, rng.uniform(surely_seen, reach), reach)
         for box in rng.integers(0, max(count, 1), rng.poisson(0.4 * count)):
             start = rng.integers(frames)
-            present[start : start + rng.integers(2, 30 if distance[start, box] > _SURELY_SEEN else 6), box] = False
+            present[start : start + rng.integers(2, 30 if distance[start, box] > surely_seen else 6), box] = False
     present &= distance < reach
     if count > MAX_BOXES:
         present &= distance < np.partition(np.where(present, distance, np.inf), MAX_BOXES, axis=1)[:, MAX_BOXES, None]

@@ -26,9 +26,11 @@ class Lane:
     right: np.ndarray
     speed: float
 
-    @property
+    @cached_property
     def polygon(self) -> shapely.Polygon:
-        return curves.between(self.left, self.right)
+        polygon = curves.between(self.left, self.right)
+        # The inner boundary of a very tight turn crosses itself.
+        return polygon if polygon.is_valid else _merged([shapely.make_valid(polygon)])
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Roadblock:
     id: int
     lanes: list[Lane]  # from left to right
 
-    @property
+    @cached_property
     def polygon(self) -> shapely.Polygon:
         return curves.between(self.lanes[0].left, self.lanes[-1].right)
 
@@ -58,7 +60,7 @@ class RoadblockConnector:
     intersection: int | None
     connectors: list[Connector]
 
-    @property
+    @cached_property
     def polygon(self) -> shapely.Polygon:
         return _merged([connector.lane.polygon for connector in self.connectors])
 
@@ -71,8 +73,10 @@ class RoadMap:
     roadblock_connectors: list[RoadblockConnector] = field(default_factory=list)
     intersections: dict[int, shapely.Polygon] = field(default_factory=dict)
     stop_lines: dict[int, tuple[shapely.Polygon, StopLine]] = field(default_factory=dict)
+    controls: dict[int, StopLine] = field(default_factory=dict)  # the line at the end of each road that has one
     road_segments: list[shapely.Polygon] = field(default_factory=list)
     shoulders: list[shapely.Polygon] = field(default_factory=list)
+    car_parks: list[shapely.Polygon] = field(default_factory=list)
     walkways: list[shapely.Polygon] = field(default_factory=list)
     crosswalks: list[np.ndarray] = field(default_factory=list)  # centre lines, from kerb to kerb
     along_road: list[list[Roadblock | RoadblockConnector]] = field(default_factory=list)
@@ -83,8 +87,14 @@ class RoadMap:
         self.last_id += 1
         return self.last_id
 
+    def add_forecourt(self, area: shapely.Polygon, is_car_park: bool) -> None:
+        (self.car_parks if is_car_park else self.shoulders).append(area)
+        self.walkways = list(shapely.get_parts(shapely.difference(self.walkways, area)))
+
     def drivable_area(self) -> shapely.Geometry:
-        return shapely.union_all([*self.road_segments, *self.shoulders, *self.intersections.values()])
+        return shapely.union_all(
+            shapely.make_valid([*self.road_segments, *self.shoulders, *self.car_parks, *self.intersections.values()])
+        )
 
     @cached_property
     def lane_index(self) -> tuple[list[Lane], shapely.STRtree]:
@@ -103,25 +113,21 @@ class RoadMap:
         return route
 
 
-def is_sound(network: Network) -> bool:
-    """Whether every road has some length and none overlaps another, which the devkit does not allow."""
-    areas = np.array([road.area() for road in network.roads])
-    if min(road.length for road in network.roads) < 2.0 or not shapely.is_valid(areas).all():
-        return False
-    first, second = shapely.STRtree(areas).query(areas, predicate="intersects")
-    return bool((first == second).all())
-
-
-def build_road_map(rng: np.random.Generator, network: Network) -> RoadMap:
+def build_road_map(rng: np.random.Generator, network: Network, crosswalk_share: float) -> RoadMap:
     road_map = RoadMap()
     piece_length = rng.choice([np.inf, 70.0, 25.0], p=[0.4, 0.35, 0.25])
     for road in network.roads:
-        _add_road(road_map, road, _cuts(rng, len(road.axis), piece_length), with_walkway=not network.layout.highway)
+        _add_road(
+            road_map,
+            road,
+            _cuts(rng, len(road.axis), piece_length),
+            with_walkway=not (network.layout.highway or road.section.is_fast),
+        )
     links_by_node = defaultdict(list)
     for link in network.links:
         links_by_node[network.roads[link.from_road].end].append(link)
     for node, links in links_by_node.items():
-        _add_junction(rng, road_map, network, node, links)
+        _add_junction(rng, road_map, network, node, links, crosswalk_share)
     return road_map
 
 
@@ -168,17 +174,28 @@ def _add_road(road_map: RoadMap, road: Road, cuts: list[int], with_walkway: bool
         road_map.shoulders.append(curves.between(road.kerb_line(0.0), road.kerb_line(section.shoulder)))
     if with_walkway:
         kerb = section.shoulder + _SEAM
-        road_map.walkways.append(curves.between(road.kerb_line(kerb), road.kerb_line(kerb + WALKWAY_WIDTH)))
+        walkway = curves.between(road.kerb_line(kerb), road.kerb_line(kerb + WALKWAY_WIDTH))
+        road_map.walkways.extend(shapely.get_parts(walkway.buffer(0)))
 
 
-def _add_junction(rng: np.random.Generator, road_map: RoadMap, network: Network, node: int, links: list[Link]) -> None:
+def _add_junction(
+    rng: np.random.Generator, road_map: RoadMap, network: Network, node: int, links: list[Link], crosswalk_share: float
+) -> None:
     intersection = road_map.new_id()
     controls = {road: network.control(road) for road in sorted({link.from_road for link in links})}
     has_crosswalks = False
     areas = [shapely.MultiPoint(network.junction_outlines[node]).buffer(0.01).convex_hull]
     if network.layout.nodes[node].outline is None:
-        areas = [shapely.Polygon(network.junction_outlines[node]).buffer(0)]
-        has_crosswalks = rng.random() < (0.85 if StopLine.TRAFFIC_LIGHT in controls.values() else 0.5)
+        areas = (
+            [shapely.Polygon(network.junction_outlines[node]).buffer(0)]
+            if len(network.junction_outlines[node]) > 2
+            else []
+        )
+        share = 0.85 if StopLine.TRAFFIC_LIGHT in controls.values() else crosswalk_share
+        is_walkable = not any(
+            network.roads[road].section.is_fast or road in network.layout.roundabout for road in controls
+        )
+        has_crosswalks = is_walkable and len(controls) > 1 and rng.random() < share
     if has_crosswalks:
         road_map.crosswalks += _crosswalks(network, node)
     stop_lines = {}
@@ -187,7 +204,8 @@ def _add_junction(rng: np.random.Generator, road_map: RoadMap, network: Network,
             road = network.roads[index]
             area = curves.between(road.kerb_line(0.0)[-2:], road.kerb_line(-road.section.width)[-2:])
             stop_lines[index] = road_map.new_id()
-            road_map.stop_lines[stop_lines[index]] = area, StopLine.PED_CROSSING if control is None else control
+            road_map.controls[index] = StopLine.PED_CROSSING if control is None else control
+            road_map.stop_lines[stop_lines[index]] = area, road_map.controls[index]
     corner_room = rng.uniform(0.15, 0.9)
 
     def roads_of(link: Link) -> tuple[int, int]:
@@ -223,7 +241,7 @@ def _crosswalks(network: Network, node: int) -> list[np.ndarray]:
     for road in network.roads:
         if node in (road.start, road.end):
             end, inward = (-1, 0.0) if node == road.end else (0, np.pi)
-            heading = curves.headings(road.axis)[end] + inward
+            heading = road.headings[end] + inward
             sides = [road.kerb_line(beyond)[end] for beyond in (road.section.shoulder, -road.section.width)]
             mouths.append((heading, np.array(sides) + 2.2 * curves.direction(heading)))
     lines = []

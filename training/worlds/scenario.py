@@ -1,10 +1,9 @@
-"""Chooses egos in a world, and builds a scenario around each one whose drive is a fair task."""
+"""Builds a scenario around an ego's drive, if that drive is a fair task."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -12,16 +11,29 @@ from scipy.interpolate import CubicSpline
 
 from . import curves, fairness
 from .boxes import EGO_SIZE, Boxes
-from .events import Drive, find_drives
 from .lights import RED, with_gaps, without_amber
-from .pedestrians import draw_pedestrians
+from .pedestrians import Halt, crossing_before, draw_pedestrians
 from .perception import RANGE, perceive
 from .road_map import Connector, Roadblock, RoadblockConnector
-from .timing import FRAME_PERIOD, FRAMES_PER_STEP, HISTORY_STEPS, SCENARIO_STEPS, START_FRAME, STEP
+from .timing import FRAME_PERIOD, FRAMES_PER_STEP, HISTORY_STEPS, LOG_STEPS, START_FRAME
 from .world import World
 
 _SIGNAL_RANGE = 70.0
-_TRIES_PER_EVENT = 12
+_FRAME_STEPS = np.arange((LOG_STEPS - 1) * FRAMES_PER_STEP + 1) / FRAMES_PER_STEP
+# A spline is linear in its values, so one set of weights serves every box.
+_FRAME_WEIGHTS = CubicSpline(np.arange(LOG_STEPS), np.eye(LOG_STEPS))(_FRAME_STEPS)
+
+
+@dataclass(frozen=True)
+class Take:
+    """The motion of the ego and of everything but people, for the steps of a log."""
+
+    scenario_type: str
+    ego: Boxes
+    others: Boxes
+    roads: list[int]  # the ego's
+    times: np.ndarray  # on the signals' clock
+    halt: Halt | None = None  # of a vehicle that waits for people to cross
 
 
 @dataclass(frozen=True)
@@ -34,71 +46,43 @@ class Scenario:
     signals: dict[int, np.ndarray]  # for each nearby connector, its reported colour in each frame
 
 
-def draw_scenarios(rng: np.random.Generator, world: World, event_shares: dict[str, float]) -> Iterator[Scenario]:
-    """Yields scenarios until the world has no more. No two share a stretch of one vehicle's drive."""
-    drives = find_drives(rng, world, event_shares)
-    used: list[Drive] = []
-    while drives:
-        shares = np.array([event_shares[event] for event in drives])
-        event = str(rng.choice(list(drives), p=shares / shares.sum()))
-        for _ in range(min(_TRIES_PER_EVENT, len(drives[event]))):
-            drive = drives[event].pop()
-            if any(drive.vehicle == old.vehicle and abs(drive.start - old.start) < SCENARIO_STEPS for old in used):
-                continue
-            scenario = _build(rng, world, drive)
-            if scenario is not None:
-                used.append(drive)
-                yield scenario
-                break
-        if not drives[event]:
-            del drives[event]
-        if set(drives) == {"wait"}:
-            return
-
-
-def _build(rng: np.random.Generator, world: World, drive: Drive) -> Scenario | None:
-    traffic = world.traffic
-    vehicles = traffic.boxes.during(drive.steps)
-    ego = replace(vehicles.only([drive.vehicle]), size=np.array([EGO_SIZE]))
-    if (
-        not fairness.moves_plausibly(ego)
-        or not shapely.contains_xy(world.drivable_area, ego.corners().reshape(-1, 2)).all()
-    ):
+def build_scenario(rng: np.random.Generator, world: World, take: Take) -> Scenario | None:
+    ego, others = take.ego, take.others
+    if not ego.present.all() or not fairness.moves_plausibly(ego):
         return None
-    times = traffic.start_time + STEP * np.arange(drive.steps.start, drive.steps.stop)
-    route = _route(world, drive, ego)
+    if not shapely.contains_xy(world.drivable_area, ego.corners().reshape(-1, 2)).all():
+        return None
+    route = _route(world, take.roads, ego)
     on_route = [each for part in route if isinstance(part, RoadblockConnector) for each in part.connectors]
     has_amber = rng.random() < 0.8
-    if (
-        not route
-        or not fairness.obeys_lights(ego, on_route, times, has_amber)
-        or not fairness.obeys_stop_signs(ego, world.network, traffic.trips[drive.vehicle].roads)
+    closest = others.distance_to(ego).min(axis=0)
+    if not (
+        route
+        and fairness.obeys_lights(ego, on_route, take.times, has_amber)
+        and fairness.obeys_stop_signs(ego, world.network, take.roads)
+        and fairness.is_safe(world.road_map, ego, others.only(closest < 40.0))
     ):
         return None
-
-    fixed = world.obstacles
-    poses = np.column_stack([fixed.position[0], fixed.heading[0]])
-    others = Boxes.joined([vehicles, Boxes.standing(fixed.category, fixed.size, poses, len(times))])
-    closest = others.distance_to(ego).min(axis=0)
-    closest[drive.vehicle] = np.inf
-    if not fairness.is_safe(world.road_map, ego, others.only(closest < 40.0)):
+    near = others.only(closest < 50.0)
+    people = crossing_before(rng, world, take.halt, ego, near) if take.halt else []
+    if take.halt and not people:
         return None
-    people = draw_pedestrians(rng, world, ego, others.only(closest < 50.0))
+    people += draw_pedestrians(rng, world, ego, near)
     others = _at_frame_rate(Boxes.joined([others.only(closest < RANGE), *people]))
     ego = _at_frame_rate(ego)
 
     last = route[-1]
     assert isinstance(last, Roadblock)
     final_lane = last.lanes[0].centre
-    frame_times = times[0] + FRAME_PERIOD * np.arange(len(ego.position))
+    frame_times = take.times[0] + FRAME_PERIOD * np.arange(len(ego.position))
     signals = _report_lights(rng, world, ego, on_route, frame_times, has_amber)
     goal = (*final_lane[-1], curves.headings(final_lane)[-1])
-    return Scenario(drive.scenario_type, ego, perceive(rng, ego, others), [part.id for part in route], goal, signals)
+    return Scenario(take.scenario_type, ego, perceive(rng, ego, others), [part.id for part in route], goal, signals)
 
 
-def _route(world: World, drive: Drive, ego: Boxes) -> list[Roadblock | RoadblockConnector]:
+def _route(world: World, roads: list[int], ego: Boxes) -> list[Roadblock | RoadblockConnector]:
     """From the ego's roadblock to well past where it stops; empty if the road ends too soon for that."""
-    route = world.road_map.route(world.traffic.trips[drive.vehicle].roads)
+    route = world.road_map.route(roads)
     blocks = [part for part in route if isinstance(part, Roadblock)]
     # Roadblocks and connectors alternate, and these lines each span one of each.
     starts = [block.lanes[0].centre[0] for block in blocks[1:]]
@@ -139,11 +123,7 @@ def _report_lights(
 
 
 def _at_frame_rate(boxes: Boxes) -> Boxes:
-    steps = np.arange(len(boxes.position))
-    frames = np.arange(steps[-1] * FRAMES_PER_STEP + 1) / FRAMES_PER_STEP
-    # A spline is linear in its values, so one set of weights serves every box.
-    weights = CubicSpline(steps, np.eye(len(steps)))(frames)
     motion = boxes.position, boxes.heading, boxes.velocity
-    position, heading, velocity = (np.tensordot(weights, values, axes=1) for values in motion)
-    present = boxes.present[np.floor(frames).astype(int)] & boxes.present[np.ceil(frames).astype(int)]
+    position, heading, velocity = (np.tensordot(_FRAME_WEIGHTS, values, axes=1) for values in motion)
+    present = boxes.present[np.floor(_FRAME_STEPS).astype(int)] & boxes.present[np.ceil(_FRAME_STEPS).astype(int)]
     return Boxes(boxes.category, boxes.size, position, heading, velocity, present)

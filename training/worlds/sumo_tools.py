@@ -18,14 +18,17 @@ def write_xml(path: Path, root: str, elements: list[str]) -> Path:
     return path
 
 
-def run(program: str, options: dict[str, object]) -> None:
+def home() -> Path:
     package = importlib.util.find_spec("sumo")
     if package is None or package.origin is None:
         raise ModuleNotFoundError("Generating scenarios needs SUMO: install this package with its sumo extra")
-    home = Path(package.origin).parent
+    return Path(package.origin).parent
+
+
+def run(program: str, options: dict[str, object]) -> None:
     # Validation would fetch schemas from the internet.
-    command = [str(home / "bin" / program), "--xml-validation=never", "--no-warnings"]
+    command = [str(home() / "bin" / program), "--xml-validation=never", "--no-warnings"]
     command += [f"--{name}={value}" for name, value in options.items()]
-    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "SUMO_HOME": str(home)})
+    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "SUMO_HOME": str(home())})
     if result.returncode:
         raise ChildProcessError(f"{program} stopped with status {result.returncode}: {result.stderr.strip()}")

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import cKDTree
 
 from . import curves, sumo_tools
-from .boxes import EGO_AXLE_TO_CENTRE, EGO_SIZE, Boxes
-from .demand import Trip, draw_trips, route_elements
+from .boxes import SMOOTHING_STEPS, Boxes
+from .demand import Demand, Trip, draw_trips, route_elements
 from .kerbside import Kerbside
 from .network import Network, mirrored
 from .timing import STEP
+from .world import World
 
 _RECORDED = 110.0
-_SMOOTHING_STEPS = 1.7
 
 
 @dataclass(frozen=True)
@@ -31,35 +31,42 @@ class Traffic:
     swerve: np.ndarray  # (steps, trips) metres moved aside for something at the kerb
 
 
-def simulate(rng: np.random.Generator, network: Network, kerbside: Kerbside, folder: Path) -> Traffic | None:
+def _run_sumo(rng: np.random.Generator, network: Network, routes: list[str], warm_up: float) -> list[str]:
+    """Lines of the time, the vehicle, its position and its angle."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "network.xml").write_bytes(network.xml)
+        sumo_tools.run(
+            "sumo",
+            {
+                "net-file": folder / "network.xml",
+                "route-files": sumo_tools.write_xml(folder / "routes.xml", "routes", routes),
+                "seed": rng.integers(2**31),
+                "end": warm_up + _RECORDED,
+                "step-length": STEP,
+                "step-method.ballistic": True,
+                "lanechange.duration": rng.uniform(3.0, 4.5),
+                "collision.action": "none",
+                "time-to-teleport": -1,
+                "max-depart-delay": 5,
+                "ignore-route-errors": True,
+                "no-step-log": True,
+                "precision": 3,
+                "device.fcd.begin": warm_up,
+                "fcd-output": folder / "motion.csv",
+                "fcd-output.attributes": "id,x,y,angle",
+                "fcd-output.skip-empty": True,
+            },
+        )
+        return (folder / "motion.csv").read_text().splitlines()[1:]
+
+
+def simulate(rng: np.random.Generator, world: World, demand: Demand) -> Traffic | None:
     """Returns None if the roads stayed empty."""
+    network, kerbside = world.network, world.kerbside
     warm_up = 70.0 if network.layout.highway else 30.0
-    trips = draw_trips(rng, network, warm_up + _RECORDED)
-    routes = route_elements(rng, network, trips, kerbside.blockages)
-    output = folder / "motion.csv"
-    sumo_tools.run(
-        "sumo",
-        {
-            "net-file": network.path,
-            "route-files": sumo_tools.write_xml(folder / "routes.xml", "routes", routes),
-            "seed": rng.integers(2**31),
-            "end": warm_up + _RECORDED,
-            "step-length": STEP,
-            "step-method.ballistic": True,
-            "lanechange.duration": rng.uniform(3.0, 4.5),
-            "collision.action": "none",
-            "time-to-teleport": -1,
-            "max-depart-delay": 5,
-            "ignore-route-errors": True,
-            "no-step-log": True,
-            "precision": 3,
-            "device.fcd.begin": warm_up,
-            "fcd-output": output,
-            "fcd-output.attributes": "id,x,y,angle",
-            "fcd-output.skip-empty": True,
-        },
-    )
-    lines = output.read_text().splitlines()[1:]
+    trips = draw_trips(rng, network, demand, warm_up + _RECORDED)
+    lines = _run_sumo(rng, network, route_elements(rng, world, demand, trips), warm_up)
     rows = np.loadtxt(lines, delimiter=";", ndmin=2) if lines else np.zeros((0, 5))
     rows = rows[rows[:, 1] >= 0]
     if not len(rows):
@@ -76,10 +83,10 @@ def simulate(rng: np.random.Generator, network: Network, kerbside: Kerbside, fol
     row_at = np.full((round(_RECORDED / STEP), len(trips)), -1)
     row_at[np.rint((rows[:, 0] - warm_up) / STEP).astype(int), column] = np.arange(len(rows))
     row_at, present = _hold_ends(row_at)
-    position = gaussian_filter1d((centres + shift)[row_at], _SMOOTHING_STEPS, axis=0, mode="nearest")
-    heading = _trail(position, curves.bearing(forward[row_at[0]]), lengths * EGO_AXLE_TO_CENTRE / EGO_SIZE[0])
     categories, sizes = np.array([trip.category for trip in trips]), np.array([trip.size for trip in trips])
-    boxes = Boxes(categories, sizes, position, heading, np.gradient(position, STEP, axis=0), present)
+    boxes = Boxes.driven(
+        categories, sizes, (centres + shift)[row_at], curves.bearing(forward[row_at[0]]), lengths, present
+    )
     swerve = np.linalg.norm(shift, axis=1)
     return Traffic(warm_up, trips, boxes, road[row_at], lane[row_at], to_end[row_at], swerve[row_at])
 
@@ -88,7 +95,7 @@ def _hold_ends(row_at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Repeats each vehicle's first and last row, and marks the steps that smoothing leaves undistorted."""
     steps = np.arange(len(row_at))[:, None]
     first, last = (row_at >= 0).argmax(axis=0), len(row_at) - 1 - (row_at[::-1] >= 0).argmax(axis=0)
-    margin = 3 * _SMOOTHING_STEPS
+    margin = 3 * SMOOTHING_STEPS
     held = np.take_along_axis(row_at, np.clip(steps, first, last), axis=0)
     return held, (steps >= first + margin) & (steps <= last - margin)
 
@@ -113,15 +120,3 @@ def _locate(network: Network, kerbside: Kerbside, centres: np.ndarray) -> tuple[
     aside = np.maximum(np.abs(((centres - point) * away).sum(axis=1)), distance - 0.5)
     shift = away * (swerve * np.clip(1 - aside / half_width, 0, 1))[:, None]
     return road_index.astype(int), lane_index.astype(int), to_end, shift
-
-
-def _trail(position: np.ndarray, first_heading: np.ndarray, axle_to_centre: np.ndarray) -> np.ndarray:
-    """Headings at which each rear axle trails its centre without slipping sideways (a tractrix)."""
-    moves = np.diff(position, axis=0)
-    course, decay = curves.bearing(moves), np.exp(-np.linalg.norm(moves, axis=-1) / axle_to_centre)
-    heading = np.empty(position.shape[:2])
-    heading[0] = first_heading
-    for step in range(len(moves)):
-        slip = curves.wrap(heading[step] - course[step])
-        heading[step + 1] = heading[step] - slip + 2 * np.arctan(np.tan(slip / 2) * decay[step])
-    return heading

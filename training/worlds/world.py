@@ -1,49 +1,52 @@
-"""One generated place, with a couple of minutes of its traffic."""
+"""One generated place: its roads, its map and what stands in it."""
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import shapely
 
-from . import layout
-from .boxes import Boxes
-from .kerbside import furnish
+from .kerbside import Kerbside, furnish
+from .layout import Layout
 from .network import Network, build_network
-from .road_map import RoadMap, build_road_map, is_sound
-from .situations import Situation
-from .traffic import Traffic, simulate
+from .road_map import RoadMap, build_road_map
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a world needs besides its layout."""
+
+    speed_limit_share: float = 0.6  # of maps
+    crosswalk_share: float = 0.5  # of junctions without signals
+    blocked_lanes: bool = True
+    forecourts: bool = False
 
 
 @dataclass(frozen=True)
 class World:
     network: Network
     road_map: RoadMap
-    drivable_area: shapely.Geometry
+    kerbside: Kerbside
     has_speed_limits: bool
-    obstacles: Boxes
-    traffic: Traffic
     crowding: float  # pedestrians on each metre of pavement
 
+    @cached_property
+    def drivable_area(self) -> shapely.Geometry:
+        area = self.road_map.drivable_area().buffer(0.1)
+        shapely.prepare(area)
+        return area
 
-def build_world(rng: np.random.Generator, situation: Situation, *, highway: bool) -> World | None:
-    """Returns None if the draw is of no use, as when its roads run into each other."""
-    plan = layout.highway(rng) if highway else layout.town(rng, situation.controls)
-    kerb_side = 1 if rng.random() < 0.25 else -1
-    with tempfile.TemporaryDirectory() as folder:
-        network = build_network(rng, plan, kerb_side, Path(folder))
-        if not is_sound(network):
-            return None
-        kerbside = furnish(rng, network)
-        traffic = simulate(rng, network, kerbside, Path(folder))
-    if traffic is None:
+
+def build_world(rng: np.random.Generator, layout: Layout, setting: Setting) -> World | None:
+    """Returns None if the layout is of no use, as when its roads run into each other."""
+    network = build_network(rng, layout)
+    if network is None:
         return None
-    road_map = build_road_map(rng, network)
-    drivable_area = road_map.drivable_area().buffer(0.1)
-    shapely.prepare(drivable_area)
-    has_speed_limits = situation.needs_speed_limits or rng.random() < 0.6
-    crowding = 0.0 if highway else rng.choice([0.002, 0.01, 0.035])
-    return World(network, road_map, drivable_area, has_speed_limits, kerbside.boxes(), traffic, crowding)
+    kerbside = furnish(rng, network, blocked_lanes=setting.blocked_lanes, forecourts=setting.forecourts)
+    road_map = build_road_map(rng, network, setting.crosswalk_share)
+    for forecourt in kerbside.forecourts:
+        road_map.add_forecourt(forecourt.area, forecourt.is_car_park)
+    crowding = 0.0 if layout.highway else rng.choice([0.002, 0.01, 0.035])
+    return World(network, road_map, kerbside, rng.random() < setting.speed_limit_share, crowding)

@@ -1,4 +1,3 @@
-import itertools
 import resource
 from pathlib import Path
 
@@ -11,18 +10,20 @@ pytest.importorskip("sumo")
 from nuplan_mdiff_planner.training.worlds import curves
 from nuplan_mdiff_planner.training.worlds.log_file import write_log
 from nuplan_mdiff_planner.training.worlds.map_file import write_map
-from nuplan_mdiff_planner.training.worlds.scenario import draw_scenarios
 from nuplan_mdiff_planner.training.worlds.sites import CITY_SITES
-from nuplan_mdiff_planner.training.worlds.situations import MIX, SITUATIONS
 from nuplan_mdiff_planner.training.worlds.timing import END_FRAME, FRAME_PERIOD, START_FRAME
-from nuplan_mdiff_planner.training.worlds.world import World, build_world
+from nuplan_mdiff_planner.training.worlds.world import World
 
 
-@pytest.fixture(scope="module", params=[(False, -1), (False, 1), (True, -1)], ids=["town", "left-hand", "highway"])
-def world(request: pytest.FixtureRequest) -> World:
-    highway, kerb_side = request.param
-    worlds = (build_world(np.random.default_rng(seed), SITUATIONS[MIX], highway=highway) for seed in range(3, 40))
-    return next(world for world in worlds if world is not None and world.network.kerb_side == kerb_side)
+@pytest.fixture(params=[("town", False), ("town", True), ("highway", False), ("real_roads", None)], ids=str)
+def sample(request, drawn):
+    kind, keeps_left = request.param
+    return drawn(kind, 8, keeps_left)
+
+
+@pytest.fixture
+def world(sample) -> World:
+    return sample[0]
 
 
 def test_lanes_do_not_overlap(world: World) -> None:
@@ -52,9 +53,9 @@ def test_connectors_continue_their_lanes_smoothly(world: World) -> None:
         assert np.abs(np.diff(curves.headings(path))).max() < 0.3
 
 
-def test_the_ego_drives_its_route_without_slipping_or_touching_anything(world: World) -> None:
+def test_the_ego_drives_its_route_without_slipping_or_touching_anything(sample) -> None:
+    world, scenarios = sample
     parts = {part.id: part for part in [*world.road_map.roadblocks, *world.road_map.roadblock_connectors]}
-    scenarios = list(itertools.islice(draw_scenarios(np.random.default_rng(0), world, SITUATIONS[MIX].event_shares), 8))
 
     assert len({scenario.scenario_type for scenario in scenarios}) > 1
     for scenario in scenarios:
@@ -67,11 +68,8 @@ def test_the_ego_drives_its_route_without_slipping_or_touching_anything(world: W
         assert np.abs(sideways[START_FRAME:END_FRAME]).max() < 0.3
 
 
-def test_a_full_disk_is_an_os_error_that_names_the_file(world: World, tmp_path: Path) -> None:
-    scenario, site = (
-        next(draw_scenarios(np.random.default_rng(0), world, SITUATIONS[MIX].event_shares)),
-        CITY_SITES["us-ma-boston"],
-    )
+def test_a_full_disk_is_an_os_error_that_names_the_file(drawn, tmp_path: Path) -> None:
+    (world, (scenario, *_)), site = drawn("town", 8, False), CITY_SITES["us-ma-boston"]
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
     try:
