@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from simulator_accel import METRIC, Cache, Episode, Scenarios, Simulation
 
-from .policy import FALLBACK, Decision, Driver
+from .policy import FALLBACK, Decision, Driver, Policy
 from .scene.context import SceneContext
 from .scene.route_context import route_context_for
 
@@ -44,7 +44,8 @@ def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[tuple[SceneC
     """Drives every row to its end, yielding each step's scene context and decision before that is carried out."""
     route_context, memory = route_context_for(simulation.scenarios), None
     while not simulation.over.all():
-        context = SceneContext(route_context, simulation.observation, simulation.episodes, memory)
+        wishes = driver.wishes if isinstance(driver, Policy) else None
+        context = SceneContext(route_context, simulation.observation, simulation.episodes, memory, wishes)
         decision = driver(context)
         yield context, decision
         simulation.step(decision.plan)

@@ -22,9 +22,10 @@ from .safety.costs import PREFERENCE_WEIGHTS, SAFETY_FIRST, TERM
 from .safety.lattice import best_lattice_motion
 from .safety.stops import FIRM, HARD, stopping_plans
 from .scene.context import SceneContext
-from .scene.layout import OBJECT, OWN, STOP
+from .scene.layout import OBJECT, OPTION, OPTIONS, OWN, STOP
 from .scene.motion import expand_motions
 from .scene.right_of_way import is_at_sign
+from .scene.wishes import wishes_for
 from .strategy import Style
 
 FALLBACK = -1
@@ -37,6 +38,9 @@ _SHIFTS = (
 NOISE_SCALE = 0.5
 _NOISE_PERIOD = 256  # steps
 _LOYALTY = 1.5  # the cost of a metre's mean distance from a style's own sample
+_LINE_MARGIN = 3.0  # by which another line may cost more and still be tried, since its plan may cost less
+_OF_THE_ROW = ("plan", "chosen", "sample")  # the other fields of a decision have an entry for each candidate
+_UNUSED = {"unsafe": True, "costs": torch.inf, "drawn": False}
 _HALTING_SPEED = 0.6  # m/s, from which the tracker alone would creep on for seconds
 _FALLBACK_MARGIN = 20.0  # by which an unsafe fallback must beat the best unsafe sample
 
@@ -58,6 +62,8 @@ class Decision(NamedTuple):
     terms: Tensor | None = None  # [B, K, TERM], if the candidates were checked
     costs: Tensor | None = None  # [B, K] by which they were ranked
     sample: Tensor | None = None  # what the backbone drew, the neighbours' futures included
+    manoeuvres: Tensor | None = None  # [B, K] the MANOEUVRE of each candidate's line
+    drawn: Tensor | None = None  # [B, K]; false for the room that other rows' further lines take
 
 
 class Driver(Protocol):
@@ -115,6 +121,19 @@ def step_noise(model: Backbone, context: SceneContext, tokens: int, seed: int) -
     return _noise_table(seed, tokens, model.trajectory_shape, context.device)[steps]
 
 
+@functools.lru_cache(maxsize=32)
+def _wishes(style: Style, seed: int, device: torch.device) -> Tensor:
+    return torch.tensor(wishes_for(style, seed), dtype=torch.float64, device=device)
+
+
+class _Verdict(NamedTuple):
+    """The best that each row can do along its line."""
+
+    decision: Decision
+    cost: Tensor  # [B] of the plan, with that of the line
+    regret: Tensor  # [B] the same for its hazards alone: no line that costs more than this is worth trying
+
+
 class Policy:
     """Keeps nothing between steps: a plan depends on the scene context, the style and the seed alone."""
 
@@ -124,25 +143,32 @@ class Policy:
         self._shifts = next(model.parameters()).new_tensor(_SHIFTS)
         self._weights = self._shifts.new_tensor(SAFETY_FIRST, dtype=torch.float64)
         self._preference_weights = self._weights.new_tensor(PREFERENCE_WEIGHTS)
+        self._hazard_weights = self._weights - self._preference_weights
         calls = self.sampling.sampling_steps or model.network_calls
         self._times = model.solver_times(calls) if self.sampling.sampler == "dpm_solver" else even_times(calls)
 
     def set_style(self, style: Style) -> None:
         self.model.heads[style.strategy]  # raises for a strategy that the checkpoint lacks
         self.style = style
+        self.wishes = _wishes(style, self.sampling.seed, next(self.model.parameters()).device)
 
     @torch.no_grad()
     def __call__(self, context: SceneContext) -> Decision:
-        sample = self.sample(context)
-        broken = ~sample[:, self.model.neighbours :].flatten(2).sum(-1).isfinite()
-        plans = self.model.plans(context, sample.nan_to_num(0, 0, 0).clamp(-50, 50))
+        """If another line than the context's wins, the context takes that one over."""
         if self.sampling.safety_check:
-            return self._choose(context, plans, broken)._replace(sample=sample)
+            return halt_where_due(context, self._try_other_lines(context, self._choose(context)))
+        sample, plans, broken = self._draw(context)
         decision = only_plan(plans, rule_made=False)._replace(sample=sample)
         rows = broken.nonzero()[:, 0]
         if len(rows):
             decision.plan[rows], decision.chosen[rows] = fallback_driver(context.select(rows)).plan, FALLBACK
         return decision
+
+    def _draw(self, context: SceneContext) -> tuple[Tensor, Tensor, Tensor]:
+        """A sample, its plans, and which of them were not finite."""
+        sample = self.sample(context)
+        broken = ~sample[:, self.model.neighbours :].flatten(2).sum(-1).isfinite()
+        return sample, self.model.plans(context, sample.nan_to_num(0, 0, 0).clamp(-50, 50)), broken
 
     def warm_up(self, context: SceneContext) -> None:
         """Runs every kernel that a step may need."""
@@ -174,17 +200,52 @@ class Policy:
         departure = (plans - lead)[..., :CHECKED_POSES, :2].norm(dim=-1).mean(-1)
         return cost + self.style.intensity * (_LOYALTY * departure - preference)
 
-    def _choose(self, context: SceneContext, plans: Tensor, broken: Tensor) -> Decision:
-        terms = check_plans(context, plans)
+    def _choose(self, context: SceneContext) -> _Verdict:
+        sample, plans, broken = self._draw(context)
+        terms, own = check_plans(context, plans), context.scene.own
         unsafe = (terms[..., TERM.unsafe] > 0) | broken
-        costs = self._cost(terms, plans, plans[:, :1]).masked_fill(broken, torch.inf)
+        every = torch.arange(len(plans), device=plans.device)
+        line_costs = context.scene.options[every, own[:, OWN.option].long(), OPTION.cost]
+        costs = self._cost(terms, plans, plans[:, :1]).masked_fill(broken, torch.inf) + line_costs[:, None]
         least, chosen = costs.min(1)
-        plan = plans[torch.arange(len(plans), device=plans.device), chosen]
+        plan, regret = plans[every, chosen], terms[every, chosen] @ self._hazard_weights + line_costs
         rows = unsafe.all(1).nonzero()[:, 0]
         if len(rows):
             stuck = context.select(rows)
             rescues = _rescues(stuck)
             cost, best = self._cost(check_plans(stuck, rescues), rescues, plans[rows, :1]).min(1)
-            better = cost < least[rows] - _FALLBACK_MARGIN
+            cost += line_costs[rows] + _FALLBACK_MARGIN
+            better = cost < least[rows]
             plan[rows[better]], chosen[rows[better]] = rescues[better, best[better]], FALLBACK
-        return halt_where_due(context, Decision(plan, plans, chosen, unsafe, terms, costs))
+            least[rows] = least[rows].minimum(cost)
+        manoeuvres = own[:, OWN.manoeuvre, None].long().expand_as(unsafe)
+        decision = Decision(plan, plans, chosen, unsafe, terms, costs, sample, manoeuvres, torch.ones_like(unsafe))
+        return _Verdict(decision, least, regret)
+
+    def _try_other_lines(self, context: SceneContext, first: _Verdict) -> Decision:
+        """Draws candidates along each other open line that could win. They follow the first line's in the decision."""
+        own, line_costs = context.scene.own, context.scene.options[..., OPTION.cost]
+        slots = (torch.arange(OPTIONS, device=own.device) - own[:, OWN.option, None].long()) % OPTIONS
+        rows, options = ((slots > 0) & (line_costs < first.regret[:, None] + _LINE_MARGIN)).nonzero().T
+        if not len(rows):
+            return first.decision
+        others, slots = context.along(rows, options), slots[rows, options]
+        second, count = self._choose(others), first.decision.candidates.shape[1]
+
+        def by_line(ours: Tensor, theirs: Tensor, unused: float | None = None) -> Tensor:
+            """[B, OPTIONS, ...]. Lines that were not tried repeat the first, or hold `unused`."""
+            table = ours[:, None].repeat_interleave(OPTIONS, 1)
+            if unused is not None:
+                table[:, 1:] = unused
+            table[rows, slots] = theirs
+            return table
+
+        best = by_line(first.cost, second.cost, torch.inf).argmin(1)
+        won = (best[rows] == slots).nonzero()[:, 0]
+        context.adopt(rows[won], others, won)
+        merged = {}
+        for name, ours, theirs in zip(Decision._fields, first.decision, second.decision):
+            table = by_line(ours, theirs, _UNUSED.get(name))
+            merged[name] = table[range(len(best)), best] if name in _OF_THE_ROW else table.flatten(1, 2)
+        merged["chosen"] += count * best * (merged["chosen"] != FALLBACK)
+        return Decision(**merged)

@@ -36,8 +36,17 @@ from .metrics.collisions import AHEAD_COSINE, STOPPED_SPEED, bearing_cosine
 from .metrics.comfort import centre_acceleration
 from .metrics.score import weighted_terms
 from .polygon_grid import GRID
-from .road_map import LANE, MEASURE, POINT, Roads
-from .road_queries import LANE_SET_SIZE, NONE, distance_off_road, lanes_at, light_colour, point_at, project
+from .road_map import LANE, LAYER, MEASURE, POINT, Roads
+from .road_queries import (
+    LANE_SET_SIZE,
+    NONE,
+    distance_off_road,
+    lanes_at,
+    light_colour,
+    point_at,
+    polygon_holds,
+    project,
+)
 from .state import State, ago
 from .vehicle import ACCELERATION_LAG, LOOK_AHEAD, PROFILE, fit_plan, lagged_acceleration, speed_gain, track_plan
 
@@ -53,6 +62,7 @@ __all__ = [
     "INFO",
     "LANE",
     "LANE_SET_SIZE",
+    "LAYER",
     "LIGHT_HOLD_STEPS",
     "LOOK_AHEAD",
     "MARKING",
@@ -88,6 +98,7 @@ __all__ = [
     "load_rectangle",
     "norm",
     "point_at",
+    "polygon_holds",
     "project",
     "scalar",
     "separation",

@@ -21,6 +21,8 @@ import numpy as np
 import torch
 from numba.extending import register_jitable
 
+from .kernel_cache import cached_jit
+
 # A torch tensor outside a kernel, and the array that shares its memory inside one.
 Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -128,7 +130,7 @@ class Kernel:
         # Numba's disk cache goes by name, misses changes in callees, and keys closures by an unstable pickle.
         loop = FunctionType(_loop.__code__, {"__name__": __name__, "_body": self.body})
         loop.__qualname__ = f"{self.body.__name__}_{_fingerprint(self.body)}"
-        return numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(loop)  # type: ignore[call-overload]
+        return cached_jit(loop, nogil=True, error_model="numpy", _nrt=False)
 
     @functools.cached_property
     def cuda_grid(self) -> Any:

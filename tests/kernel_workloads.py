@@ -16,11 +16,11 @@ from unittest import mock
 import numba
 import torch
 
+from nuplan_mdiff_planner.backbones.labels import Target
 from nuplan_mdiff_planner.safety.check import check_plans, first_steps
 from nuplan_mdiff_planner.safety.lattice import best_lattice_motion
 from nuplan_mdiff_planner.safety.stops import stopping_plans
 from nuplan_mdiff_planner.scene.motion import expand_motions
-from nuplan_mdiff_planner.training.imitation.labels import Target, labels_for
 from nuplan_mdiff_planner.training.imitation.logged_driver import steps_left
 from nuplan_mdiff_planner.training.imitation.teacher import teach
 from nuplan_mdiff_planner.training.style_grpo.reward import read_style
@@ -47,14 +47,19 @@ def engine(device: str) -> dict[str, torch.Tensor]:
 
 
 def planner(device: str) -> dict[str, torch.Tensor]:
-    crowd = [Actor(35, 0, 6), Actor(28, -3.9), Actor(30, 5, 1, -1.5, KIND.pedestrian, 0.6, 0.6)]
+    crowd = [
+        Actor(35, 0, 6),
+        Actor(28, -3.9),
+        Actor(33, 0.2, kind=KIND.barrier, length=0.5),
+        Actor(30, 5, 1, -1.5, KIND.pedestrian, 0.6, 0.6),
+    ]
     data = TrainingSet([episode(crowd, steps=25, start=(10, 0.4, 0), red_from=-5)], device)
     simulation = Simulation(data.scenarios)
     context = data.read(simulation)
     motions = teach(context)
     plans = expand_motions(context, torch.stack([motions, best_lattice_motion(context)], 1))
     compact, waypoints = (
-        labels_for(checkpoint.model.to(device)).label(
+        checkpoint.model.to(device).label(
             simulation, context, Target(plans[:, 0].contiguous(), steps_left(simulation))
         )[0]
         for checkpoint in (idle_checkpoint(), cruising_checkpoint())

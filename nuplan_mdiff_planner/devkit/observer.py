@@ -33,6 +33,7 @@ from ..scene.memory import blank_memory
 from ..scene.route_context import RouteContext
 from ..scene.routes import ROUTE, repair_route
 from .encoding import STEP_MICROSECONDS
+from .map_objects import lane_number
 from .maps import load_map
 
 logger = logging.getLogger(__name__)
@@ -88,7 +89,7 @@ class Observer:
         route = np.zeros((0, len(ROUTE)), np.int32)
         return self._context(np.zeros(len(EGO)), np.zeros((HISTORY_FRAMES, 1, len(BOX)), np.float32), [], 0, route)
 
-    def read(self, current: PlannerInput) -> SceneContext:
+    def read(self, current: PlannerInput, wishes: torch.Tensor | None = None) -> SceneContext:
         now = current.history.ego_states[-1]
         ego = self._ego(current.history)
         if self._route is None:
@@ -99,13 +100,13 @@ class Observer:
         self._vehicle = _vehicle(now)  # a logged state is always the Pacifica's, so it may change after the first step
         self.seconds = (now.time_us - self._first_time) * 1e-6
         lights = [
-            (int(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
+            (lane_number(light.lane_connector_id), getattr(COLOUR, light.status.name.lower()))
             for light in current.traffic_light_data or ()
         ]
         if any(lane not in self._map.lane_index for lane, _ in lights):
             self.note("Left out a traffic light whose connector is not in the map")
         step = self._first_step + round(self.seconds / STEP_SECONDS)  # the simulation may run at another rate
-        context = self._context(ego, self._boxes(current.history, step), lights, step, self._route)
+        context = self._context(ego, self._boxes(current.history, step), lights, step, self._route, wishes)
         self._memory, own = context.scene.memory, context.scene.own[0].tolist()
         if own[OWN.lost]:
             self.note("No lane near the ego runs its way, so it keeps its heading")
@@ -138,7 +139,13 @@ class Observer:
         return ego
 
     def _context(
-        self, ego: np.ndarray, boxes: np.ndarray, lights: list[tuple[int, int]], step: int, route: np.ndarray
+        self,
+        ego: np.ndarray,
+        boxes: np.ndarray,
+        lights: list[tuple[int, int]],
+        step: int,
+        route: np.ndarray,
+        wishes: torch.Tensor | None = None,
     ) -> SceneContext:
         rows = localise_lights(lights, self._map)
         status = np.zeros((1, len(STATUS)), np.int32)
@@ -146,7 +153,7 @@ class Observer:
         seen = Observation(ego[None], boxes[None], np.concatenate([rows, np.zeros((1, 2), np.int32)])[None], status)
         route_context = RouteContext(self._loaded[1], [self._map], [self._block_ids], [route], self._vehicle)
         route_indices = torch.zeros(1, dtype=torch.int64, device=self._device)
-        return SceneContext(route_context, to_device(seen, self._device), route_indices, self._memory)
+        return SceneContext(route_context, to_device(seen, self._device), route_indices, self._memory, wishes)
 
     def _boxes(self, history: Any, step: int) -> np.ndarray:
         """The ring of boxes, resampled to 10 Hz whatever the history's rate and length."""

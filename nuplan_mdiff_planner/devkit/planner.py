@@ -30,6 +30,7 @@ from ..strategy import Style
 from .numerics import check_numpy
 from .observer import Observer
 from .trajectory import to_trajectory
+from .worker_device import in_this_worker
 
 
 class _Drive:
@@ -46,7 +47,6 @@ class _Drive:
         first_steps(torch.zeros(1, len(EGO)).double(), torch.zeros(1, PLAN_POSES, 3).double(), 1.0)
 
     def decide(self, context: SceneContext) -> Decision:
-        self.policy.set_style(self.style)
         decision = self.policy(context)
         self.latest = context, decision
         if decision.chosen.item() == FALLBACK:
@@ -81,7 +81,8 @@ class MDiffPlanner(AbstractPlanner):
         return self.config, self._opening_style, self._schedule, self._name
 
     def __setstate__(self, state: tuple) -> None:
-        self.config, self._opening_style, self._schedule, self._name = state
+        config, self._opening_style, self._schedule, self._name = state
+        self.config = in_this_worker(config)
         self._interpreter = LiveInterpreter(self.config.llm)
         self._threads, self._lock = threading.local(), threading.Lock()
         self._drives: weakref.WeakSet[_Drive] = weakref.WeakSet()
@@ -148,12 +149,14 @@ class MDiffPlanner(AbstractPlanner):
         drive = self._drive
         if drive is None:
             raise RuntimeError("the planner must be initialised before it can plan")
-        context = drive.observer.read(current_input)
+        drive.policy.set_style(drive.style)
+        context = drive.observer.read(current_input, drive.policy.wishes)
         while drive.pending and drive.pending[0].seconds <= drive.observer.seconds + 1e-3:
             drive.style = drive.pending.pop(0).style
         instructed = self._interpreter.poll()
         if instructed is not None:
             self._hold(instructed)
+        drive.policy.set_style(drive.style)
         plan = drive.decide(context).plan[0].cpu().numpy() + [*drive.observer.origin, 0]
         return self._trajectory(plan, current_input.history.ego_states[-1])
 

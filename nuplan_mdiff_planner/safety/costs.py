@@ -13,7 +13,7 @@ from simulator_accel import EGO, STEP_SECONDS
 from simulator_accel.kernel_api import Array, Rectangle, Roads, clip, corner, distance_off_road, scalar
 
 from ..scene.frenet import aligned_lane, following_speed, line_value
-from ..scene.layout import FORECAST_SECONDS, LINE, OWN, STOP_LINE_OVERHANG, Scene
+from ..scene.layout import FORECAST_SECONDS, LINE, OWN, STOP_LINE_OVERHANG, WRONG_WAY_SPEED, Scene
 from .encounters import CLOSE_CALL_FAULT, excess, meet_objects
 
 
@@ -90,6 +90,7 @@ _ROAD_TOLERANCE = 0.35  # m: nuPlan's 0.3 m and that margin
 _ALONG_COSINE, _AGAINST_COSINE = 0.7, -0.3  # to a lane's direction; between them, the ego is across it
 _ACROSS_COST, _ACROSS_PER_SPEED = 3, 0.5  # for a second, and for each m/s
 _AGAINST_COST, _AGAINST_PER_SPEED = 8, 4
+_PASSING_PER_SPEED = 30  # for each m/s over WRONG_WAY_SPEED
 _STOP_LINE_MARGIN = 0.3  # m before the line at which the bumper begins to cost
 _FARTHEST_OVERRUN = 4.0  # m; by then the line has been crossed, and more changes nothing
 _BUMPER_LEVER = 2.5  # m ahead of the rear axle: the point whose offset decides what is in the way
@@ -158,10 +159,11 @@ def _off_road(roads: Roads, map_index: int, box: Rectangle, lanes: Array) -> flo
 
 
 @scalar
-def _wrong_way(roads: Roads, map_index: int, box: Rectangle, speed: float, lanes: Array) -> float:
+def _wrong_way(roads: Roads, map_index: int, box: Rectangle, speed: float, is_planned: bool, lanes: Array) -> float:
+    """A line that itself leaves the lane has paid for that, and only too high a speed costs more."""
     cosine = aligned_lane(roads, map_index, box.x, box.y, box.cos, box.sin, lanes)[2]
-    if cosine > _ALONG_COSINE:
-        return 0.0
+    if cosine > _ALONG_COSINE or is_planned:
+        return _PASSING_PER_SPEED * excess(speed, WRONG_WAY_SPEED) * (cosine < _AGAINST_COSINE)
     return (
         _ACROSS_COST + _ACROSS_PER_SPEED * speed
         if cosine > _AGAINST_COSINE
@@ -175,9 +177,10 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     box, speed, station, offset, weight = now.box, now.speed, now.station, now.offset, now.weight
     others, certain = scene.futures[b, now.number, : int(own[OWN.tracked])], now.number <= _CERTAIN_FRAMES
+    shift = line_value(line, station, LINE.shift)
 
     collision, close_call, clearance = meet_objects(
-        objects, others, box, own[OWN.centre], speed, abs(offset) < _IN_LANE_OFFSET
+        objects, others, box, own[OWN.centre], speed, abs(offset + shift) < _IN_LANE_OFFSET
     )
     if collision > 0:
         terms[TERM.collision] = collision * now.forecast_weight / FORECAST_SECONDS
@@ -192,15 +195,15 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     terms[TERM.clearance] += now.forecast_weight * clearance
     terms[TERM.off_road] += now.forecast_weight * off_road * off_road * (1 + off_road)
     terms[TERM.stop_line] += weight * clip(overrun + _STOP_LINE_MARGIN, 0.0, _FARTHEST_OVERRUN)
-    if abs(offset) > _OUT_OF_LANE_OFFSET:
-        terms[TERM.wrong_way] += weight * _wrong_way(roads, map_index, box, speed, lanes)
+    if abs(offset + shift) > _OUT_OF_LANE_OFFSET:
+        terms[TERM.wrong_way] += weight * _wrong_way(roads, map_index, box, speed, abs(shift) > _IN_LANE_OFFSET, lanes)
     limit = line[int(clip(station + own[OWN.centre], 0.0, len(line) - 1.0)), LINE.limit]
     terms[TERM.speeding] += weight * excess(speed, limit) * (limit > 0)
     slant = box.sin * line_value(line, station, LINE.cos) - box.cos * line_value(line, station, LINE.sin)
     too_fast = excess(speed, following_speed(objects, others, 0.0, station, offset + _BUMPER_LEVER * slant))
     terms[TERM.tailgating] += weight * too_fast * (_EXCESS_SPEED_COST + _TAILGATING_GROWTH * too_fast)
 
-    terms[TERM.progress] += weight * now.advance / FORECAST_SECONDS
+    terms[TERM.progress] += weight * own[OWN.urgency] * now.advance / FORECAST_SECONDS
     too_fast = overspeed(line, station, speed)
     terms[TERM.overspeed] += weight * too_fast * (_EXCESS_SPEED_COST + _OVERSPEED_GROWTH * too_fast)
     terms[TERM.offset] += weight * (

@@ -20,6 +20,7 @@ from ..scene.layout import FUTURE, OBJECT
 
 CLOSE_CALL_FAULT = 2.0  # the close call at which the time to collision falls under nuPlan's bound
 _CLOSE_CALL_SECONDS = 1.4  # a longer time to collision costs nothing
+_STANDING_SECONDS = 1.15  # the same for an object that stands, whose forecast is surer
 _NUPLAN_SECONDS = 0.95  # nuPlan's bound
 _NEAR_MISS_WIDTH = 0.45  # m by which a moving object is also tried wider, since its heading is uncertain
 _EXACT_SHARE, _NEAR_MISS_SHARE = 0.7, 0.3
@@ -48,12 +49,12 @@ def excess(value: float, bound: float) -> float:
 
 
 @scalar
-def _nearness(ego: Rectangle, speed: float, other: Rectangle, other_speed: float) -> float:
+def _nearness(ego: Rectangle, speed: float, other: Rectangle, other_speed: float, onset: float) -> float:
     """Rises to 1 as the time to collision falls to nuPlan's bound, and then jumps to CLOSE_CALL_FAULT."""
     first, last = contact_interval(ego, speed, other, other_speed)
-    if first > last or not 0 < first < _CLOSE_CALL_SECONDS:
+    if first > last or not 0 < first < onset:
         return 0.0
-    nearness = (_CLOSE_CALL_SECONDS - first) / (_CLOSE_CALL_SECONDS - _NUPLAN_SECONDS)
+    nearness = (onset - first) / (onset - _NUPLAN_SECONDS)
     return nearness * nearness if nearness < 1 else 1 + nearness
 
 
@@ -102,10 +103,11 @@ def meet_objects(
         passing = speed - max(other_speed * cos, 0.0)
         clearance += _crowding(objects[i], gap, speed, passing, cos)
         if speed > STOPPED_SPEED and bearing >= -AHEAD_COSINE:
-            nearness = _nearness(ego, speed, other, other_speed)
+            onset = _CLOSE_CALL_SECONDS if objects[i, OBJECT.moving] else _STANDING_SECONDS
+            nearness = _nearness(ego, speed, other, other_speed, onset)
             if objects[i, OBJECT.moving]:
                 half_width = other.half_width + min(_NEAR_MISS_WIDTH, gap / 2)
                 wider = Rectangle(other.x, other.y, other.cos, other.sin, other.half_length, half_width)
-                nearness = _EXACT_SHARE * nearness + _NEAR_MISS_SHARE * _nearness(ego, speed, wider, other_speed)
+                nearness = _EXACT_SHARE * nearness + _NEAR_MISS_SHARE * _nearness(ego, speed, wider, other_speed, onset)
             close_call = max(close_call, nearness * (1.0 if bearing > AHEAD_COSINE or not in_lane else _SIDE_SHARE))
     return collision, close_call, clearance

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from simulator_accel import KIND
-from simulator_accel.kernel_api import Array, Rectangle, load_rectangle, scalar, separation, to_frame
+from simulator_accel.kernel_api import Array, Rectangle, scalar, separation, to_frame
 
 from .layout import FUTURE, OBJECT
 
@@ -15,14 +15,21 @@ _LEAVING_SPEED = 0.3  # m/s by which a vehicle ahead must be the faster
 
 
 @scalar
-def holds_ego(ego: Rectangle, speed: float, about: Array, state: Array) -> bool:
-    """False if driving on moves away from it, or if it is a vehicle that came from behind and does the pushing."""
-    other = load_rectangle(state, 0)
-    forward, left = to_frame(other.x - ego.x, other.y - ego.y, ego.cos, ego.sin)
-    cosine = to_frame(other.cos, other.sin, ego.cos, ego.sin)[0]
+def is_pushing(ego: Rectangle, speed: float, about: Array, state: Array, was_pushing: bool) -> bool:
+    """Whether it is a vehicle that ran into the ego from behind. A replayed one drives on through the ego."""
+    forward, left = to_frame(state[FUTURE.x] - ego.x, state[FUTURE.y] - ego.y, ego.cos, ego.sin)
+    cosine = to_frame(state[FUTURE.cos], state[FUTURE.sin], ego.cos, ego.sin)[0]
+    if was_pushing:
+        return forward < 0 or about[OBJECT.moving] > 0
     in_line = about[OBJECT.kind] == KIND.vehicle and cosine > _SAME_WAY_COSINE and abs(left) < _IN_LINE
-    if in_line and (forward < 0 or state[FUTURE.speed] * cosine > speed + _LEAVING_SPEED):
-        return False
+    from_behind = about[OBJECT.kind] == KIND.vehicle and about[OBJECT.moving] > 0 and forward < -ego.half_length
+    return from_behind or (in_line and (forward < 0 or state[FUTURE.speed] * cosine > speed + _LEAVING_SPEED))
+
+
+@scalar
+def holds_ego(ego: Rectangle, other: Rectangle) -> bool:
+    """False only if driving on moves away from it."""
+    forward, left = to_frame(other.x - ego.x, other.y - ego.y, ego.cos, ego.sin)
     if abs(forward) < ego.half_length and abs(left) < ego.half_width:  # it is under the car
         return True
     moved = Rectangle(

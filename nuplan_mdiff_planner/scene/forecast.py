@@ -31,9 +31,10 @@ from simulator_accel.kernel_api import (
     wrap,
 )
 
-from .contact import holds_ego
+from .contact import holds_ego, is_pushing
 from .frenet import line_value, locate, nearest_station, straightest_successor
 from .layout import FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, STATIONS, TRACKED, Scene, vehicle_of
+from .memory import MEMORY
 from .velocity import believed_velocity
 
 _MEMORY_STEPS = 3  # a box that flickers out is carried on for this long
@@ -187,10 +188,29 @@ def place_on_line(line: Array, state: Array, near: float) -> None:
 
 
 @scalar
+def _place_forecast(line: Array, future: Array, moving: bool) -> None:
+    place_on_line(line, future[0], nearest_station(line, future[0, FUTURE.x], future[0, FUTURE.y]))
+    for frame in range(1, FORECAST_FRAMES):
+        if moving:
+            place_on_line(line, future[frame], future[frame - 1, FUTURE.station])
+        else:
+            for column in range(len(FUTURE)):
+                future[frame, column] = future[0, column]
+
+
+@scalar
+def place_forecasts(scene: Scene, b: int) -> None:
+    """Measures them again, against a line that has changed."""
+    for i in range(int(scene.own[b, OWN.tracked])):
+        _place_forecast(scene.line[b], scene.futures[b, :, i], scene.objects[b, i, OBJECT.moving] > 0)
+
+
+@scalar
 def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     count = _select(seen, b, line, own, objects)
     own[OWN.tracked], own[OWN.held_by] = count, NONE
+    pusher, scene.memory[b, MEMORY.pusher] = scene.memory[b, MEMORY.pusher], NONE
     ego = vehicle_rectangle(seen.ego[b], vehicle_of(own))
     for i in range(count):
         slot, age, future = int(objects[i, OBJECT.slot]), int(objects[i, OBJECT.age]), scene.futures[b, :, i]
@@ -202,13 +222,8 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
         else:
             store_rectangle(future[0], 0, box_rectangle(box))
             future[0, FUTURE.speed] = 0.0
-        place_on_line(line, future[0], nearest_station(line, future[0, FUTURE.x], future[0, FUTURE.y]))
-        for frame in range(1, FORECAST_FRAMES):
-            if moving:
-                place_on_line(line, future[frame], future[frame - 1, FUTURE.station])
-            else:
-                for column in range(len(FUTURE)):
-                    future[frame, column] = future[0, column]
+        objects[i, OBJECT.kind], objects[i, OBJECT.moving], objects[i, OBJECT.passed] = box[BOX.kind], moving, False
+        _place_forecast(line, future, moving)
         station = future[0, FUTURE.station]
         behind = station + future[0, FUTURE.half_along] < own[OWN.station]
         same_way = (
@@ -217,9 +232,10 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
             > 0.7
         )
         follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < 1.7
-        objects[i, OBJECT.kind], objects[i, OBJECT.moving] = box[BOX.kind], moving
         touches = separation(ego, load_rectangle(future[0], 0)) <= 0
-        if touches and holds_ego(ego, own[OWN.speed], objects[i], future[0]):
+        if touches and is_pushing(ego, own[OWN.speed], objects[i], future[0], box[BOX.track] == pusher):
+            scene.memory[b, MEMORY.pusher] = box[BOX.track]
+        elif touches and holds_ego(ego, load_rectangle(future[0], 0)):
             own[OWN.held_by] = i
         objects[i, OBJECT.ignored] = follows or touches
         objects[i, OBJECT.reach], objects[i, OBJECT.gap] = ego.half_width + _SIDE_MARGIN, own[OWN.front] + _STANDING_GAP

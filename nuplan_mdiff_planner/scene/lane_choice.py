@@ -38,6 +38,21 @@ def _misfit(roads: Roads, lane: int, ego: Rectangle) -> tuple[float, float]:
 
 
 @scalar
+def _change_distance(speed: float) -> float:
+    return max(60.0, _LANE_CHANGE_SECONDS * speed)
+
+
+@scalar
+def can_stay_in(route: Array, lane: int, arc: float, speed: float) -> bool:
+    """Whether a lane, counted within its map, is on the route for long enough to be worth changing to."""
+    for row in range(len(route)):
+        if route[row, ROUTE.lane] == lane:
+            shifts = route[row, ROUTE.shifts]
+            return shifts == 0 or route[row, ROUTE.reach] - arc > (shifts + 1.5) * _change_distance(speed)
+    return False
+
+
+@scalar
 def choose_lane(
     roads: Roads, map_index: int, route: Array, ego: Rectangle, speed: float, lanes: Array
 ) -> tuple[int, float]:
@@ -48,7 +63,7 @@ def choose_lane(
         if route[row, ROUTE.lane] == NONE:
             break
         cost, arc = _misfit(roads, first_lane + route[row, ROUTE.lane], ego)
-        needed = route[row, ROUTE.shifts] * max(60.0, _LANE_CHANGE_SECONDS * speed)
+        needed = route[row, ROUTE.shifts] * _change_distance(speed)
         left = max(route[row, ROUTE.reach] - arc, 0.0)
         if left < needed:
             cost += 4.5 * route[row, ROUTE.shifts] + 10 * (1 - left / needed)

@@ -15,7 +15,11 @@ STATIONS_BEHIND = 24
 TRACKED = 40  # objects that are forecast, the most relevant first
 FORECAST_SECONDS = 0.2  # between frames
 STOP_LINE_OVERHANG = 2.0  # m that the bumper may pass the line by; the box centre is then still before it
+WRONG_WAY_SPEED = 4.9  # m/s when passing by the opposite lane; nuPlan gives 0 for 6 m against the flow in 1.1 s
 CONTROLS = 16  # lights, signs and crosswalks on a line, the nearest first
+OPTIONS, STAY = 3, 0  # the lines that are weighed: the present lane, the left and the right
+SHIFT_KNOTS = 28  # control points of a line's sideways shift
+BODY_POINTS = 6  # of the car, that a shift keeps within bounds
 FORECAST_FRAMES = 26  # the present and 5 s
 
 
@@ -31,6 +35,8 @@ class _Line(NamedTuple):
     spacing: int = 6  # metres per station
     limit: int = 7  # the legal one, or 0
     ceiling: int = 8  # the highest sensible speed on an empty road, for the rear axle at this station
+    arrival: int = 9  # s until the rear axle gets here on an empty road
+    shift: int = 10  # m to the left of the lane's own line
 
 
 class _Own(NamedTuple):
@@ -52,6 +58,46 @@ class _Own(NamedTuple):
     centre: int = 13
     half_width: int = 14
     wheelbase: int = 15
+    blocker: int = 16  # the row of the first object that stays in its lane, or NONE
+    hindrance: int = 17  # what kind of HINDRANCE that is
+    option: int = 18  # which of OPTIONS the line is
+    manoeuvre: int = 19
+    waiting_place: int = 20  # the station at which the bumper waits to pass a blockage, or FAR
+    urgency: int = 21  # what progress counts for: 1, and more the longer that the ego has stood without a stop line
+
+
+class _Manoeuvre(NamedTuple):
+    keep_lane: int = 0
+    change_left: int = 1
+    change_right: int = 2
+    pass_left: int = 3
+    pass_right: int = 4
+    rejoin: int = 5  # the lane, after a pass or from beside it
+
+
+class _Option(NamedTuple):
+    cost: int = 0  # for what lies past the check's horizon, in metres of progress; FAR if it is closed
+    manoeuvre: int = 1
+    lane: int = 2  # to change to, or NONE
+    arc: int = 3
+    refusal: int = 4  # why it is closed
+
+
+class _Refusal(NamedTuple):
+    none: int = 0
+    no_need: int = 1  # nothing is in the way, or too little would be gained
+    queue: int = 2  # what is ahead waits for something
+    no_road: int = 3
+    no_room: int = 4  # between objects, or to turn out in
+    no_gap: int = 5  # in the traffic
+
+
+class _Bound(NamedTuple):
+    """How far to one side of a line the car may reach."""
+
+    road: int = 0
+    objects: int = 1  # with the clearance that it should leave to them
+    contact: int = 2  # with the least that will do
 
 
 class _Stop(NamedTuple):
@@ -103,6 +149,7 @@ class _Object(NamedTuple):
     reach: int = 8  # m beside the ego's centre line within which it is in the way
     gap: int = 9  # m from the ego's rear axle to it, when the ego has stopped behind it
     headway: int = 10  # s more for each m/s of the ego's
+    passed: int = 11  # the line goes round it
 
 
 LINE = _Line()
@@ -110,7 +157,20 @@ OWN = _Own()
 FUTURE = _Future()
 OBJECT = _Object()
 STOP = _Stop()
+MANOEUVRE = _Manoeuvre()
+OPTION = _Option()
+REFUSAL = _Refusal()
+BOUND = _Bound()
 CONTROL = _Control()
+
+
+class Shaping(NamedTuple):
+    """Working space for shifting a line."""
+
+    bounds: Array  # [B, STATIONS, left and right, BOUND]
+    body: Array  # [B, STATIONS, BODY_POINTS, station and offset]
+    knots: Array  # [B, SHIFT_KNOTS]
+    system: Array  # [B, SHIFT_KNOTS, 5] banded normal equations
 
 
 class Scene(NamedTuple):
@@ -120,10 +180,15 @@ class Scene(NamedTuple):
     futures: Array  # [B, FORECAST_FRAMES, TRACKED, FUTURE]
     controls: Array  # [B, CONTROLS, CONTROL]
     memory: Array  # [B, ...] for the next step; see `memory.py`
+    wishes: Array  # [B, WISH]
+    options: Array  # [B, OPTIONS, OPTION]
+    shaping: Shaping
     lanes: Array  # [B, LANE_SET_SIZE] working space
 
 
-def allocate_scene(count: int, device: torch.device) -> Scene:
+def allocate_scene(count: int, wishes: torch.Tensor) -> Scene:
+    device = wishes.device
+
     def empty(*shape: int) -> torch.Tensor:
         return torch.empty(count, *shape, dtype=torch.float64, device=device)
 
@@ -134,6 +199,11 @@ def allocate_scene(count: int, device: torch.device) -> Scene:
         empty(FORECAST_FRAMES, TRACKED, len(FUTURE)),
         empty(CONTROLS, len(CONTROL)),
         blank_memory(count, device),
+        wishes.expand(count, -1).contiguous(),
+        empty(OPTIONS, len(OPTION)),
+        Shaping(
+            empty(STATIONS, 2, len(BOUND)), empty(STATIONS, BODY_POINTS, 2), empty(SHIFT_KNOTS), empty(SHIFT_KNOTS, 5)
+        ),
         torch.zeros(count, LANE_SET_SIZE, dtype=torch.int32, device=device),
     )
 

@@ -20,7 +20,19 @@ class _Memory(NamedTuple):
     stopping_for: int = 1  # the connector or painted area that the ego has decided to stop at
     served_sign: int = 2  # the painted area of the last stop sign at which it stood still
     crosswalk_step: int = 3  # when the crosswalk that it stops for was last seen occupied
-    lights: int = 4  # from here on, rows of _HELD
+    leader_moved: int = 4  # the step at which what is ahead in the lane last moved
+    leader_excused: int = 5  # and last had a reason to wait, or was first seen
+    pusher: int = 6  # the track of a vehicle that ran into the ego from behind, and still touches it
+    manoeuvre: int = 7  # of a shifted line. The next seven describe that line at the ego's station.
+    x: int = 8  # of the lane's own line
+    y: int = 9
+    heading: int = 10
+    shift: int = 11  # and its three derivatives
+    slope: int = 12
+    bend: int = 13
+    twist: int = 14
+    free_step: int = 15  # when the ego last moved, or had a stop line
+    lights: int = 16  # from here on, rows of _HELD
 
 
 class _Held(NamedTuple):

@@ -30,11 +30,14 @@ from .frenet import line_value, locate, stretch
 from .lane_choice import next_lane, step_back
 from .layout import CONTROL, CONTROLS, LINE, OWN, STATIONS, STATIONS_BEHIND, STOP, Scene, vehicle_of
 from .memory import held_colour
+from .right_of_way import PULLING_AWAY
 
 _CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
 _CORNERING = 2.8  # m/s2
 _TURN_RATE = 0.7  # rad/s
 _EASY_BRAKING = 1.7  # m/s2
+_EASY_JERK, _FIRM_BRAKING = 2.0, 3.3  # m/s3 and m/s2 with which a speed over the ceiling is shed
+_EASED_EXCESS, _LEAST_EASED_SPEED = 0.5, 2.0  # m/s; a smaller excess or speed needs no easing
 _STOP_SHORT = 1.0  # m before a stop line at which the bumper should come to rest
 _ROAD_END_MARGIN = 0.5  # m
 
@@ -119,7 +122,7 @@ def _smooth(line: Array, column: int) -> None:
 
 
 @scalar
-def _add_directions(line: Array) -> None:
+def add_directions(line: Array) -> None:
     for i in range(STATIONS):
         before, after = max(i - 1, 0), min(i + 1, STATIONS - 1)
         dx, dy = line[after, LINE.x] - line[before, LINE.x], line[after, LINE.y] - line[before, LINE.y]
@@ -153,21 +156,50 @@ def _cruise_speed(ego: Array, boxes: Array) -> float:
 
 
 @scalar
+def _ease_down(line: Array, own: Array) -> None:
+    """Raises the speeds that `add_ceiling` keeps in LINE.arrival to those that smooth braking can get down to.
+
+    This matters when the planner takes over a car that is too fast for the limit or for a bend.
+    """
+    speed, acceleration = own[OWN.speed], min(own[OWN.acceleration], 0.5)
+    for i in range(int(clip(own[OWN.station], 0.0, STATIONS - 1.0)), STATIONS):
+        if speed <= _LEAST_EASED_SPEED:
+            return
+        if speed > line[i, LINE.arrival] + _EASED_EXCESS:
+            line[i, LINE.arrival] = speed - _EASED_EXCESS
+            line[i, LINE.limit] = max(line[i, LINE.limit], speed - _EASED_EXCESS) * (line[i, LINE.limit] > 0)
+        acceleration = max(acceleration - _EASY_JERK / speed, -_FIRM_BRAKING)
+        speed = math.sqrt(max(speed * speed + 2 * acceleration, 0.0))
+
+
+@scalar
 def add_ceiling(ego: Array, boxes: Array, line: Array, own: Array) -> None:
-    """The highest sensible speed at each station, given the limits, the bends and where the ego must stop."""
+    """The highest sensible speed at each station, given the limits, the bends and where the ego must stop.
+
+    It only lowers a ceiling that the line has. Arrival times leave out the stop.
+    """
     cruise = _cruise_speed(ego, boxes)
-    stop = min(own[OWN.stop_line] - _STOP_SHORT, own[OWN.road_end] - _ROAD_END_MARGIN) - own[OWN.front]
+    stop = (
+        min(own[OWN.stop_line] - _STOP_SHORT, own[OWN.road_end] - _ROAD_END_MARGIN, own[OWN.waiting_place])
+        - own[OWN.front]
+    )
     after = FAR
     for i in range(STATIONS - 1, -1, -1):
         bend = abs(line[i, LINE.curvature]) + 1e-6
-        ceiling = line[i, LINE.limit] - 0.05 if line[i, LINE.limit] > 0 else cruise
+        ceiling = min(line[i, LINE.limit] - 0.05 if line[i, LINE.limit] > 0 else cruise, line[i, LINE.ceiling])
         ceiling = min(
             min(ceiling, _TURN_RATE / bend), math.sqrt(min(_CORNERING / bend, after * after + 2 * _EASY_BRAKING))
         )
+        after = line[i, LINE.arrival] = ceiling
+    _ease_down(line, own)
+    seconds, speed = 0.0, own[OWN.speed]
+    for i in range(STATIONS):
+        ceiling, metres = line[i, LINE.arrival], clip(i - own[OWN.station], 0.0, 1.0)
         # The tracker closes on a stop exponentially, so the last metres are taken in proportion to their distance.
-        room = max(stop - i, 0.0)
-        line[i, LINE.ceiling] = min(ceiling, math.sqrt(1 + 2 * _EASY_BRAKING * room) - 1)
-        after = ceiling
+        line[i, LINE.ceiling] = min(ceiling, math.sqrt(1 + 2 * _EASY_BRAKING * max(stop - i, 0.0)) - 1)
+        reached = min(ceiling, math.sqrt(speed * speed + 2 * PULLING_AWAY * metres)) if metres > 0 else speed
+        seconds, speed = seconds + 2 * metres / (speed + reached + 1e-3), reached
+        line[i, LINE.arrival] = seconds
 
 
 @scalar
@@ -179,7 +211,15 @@ def lay_reference_line(
     _trace_lanes(roads, seen, route, scene, b, lane, arc)
     _smooth(line, LINE.x)
     _smooth(line, LINE.y)
-    _add_directions(line)
+    add_directions(line)
+    for i in range(STATIONS):
+        line[i, LINE.shift], line[i, LINE.ceiling], line[i, LINE.arrival] = 0.0, FAR, 0.0
+    own[OWN.waiting_place] = FAR
+    place_ego(ego, line, own)
+
+
+@scalar
+def place_ego(ego: Array, line: Array, own: Array) -> None:
     station, offset = locate(line, ego[EGO.x], ego[EGO.y], STATIONS_BEHIND - own[OWN.centre])
     angle = clip(wrap(ego[EGO.heading] - line_value(line, station, LINE.heading)), -1.3, 1.3)
     own[OWN.station], own[OWN.offset] = station, offset

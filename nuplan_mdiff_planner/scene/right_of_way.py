@@ -31,7 +31,7 @@ _FIRM_BRAKING, _WHILE_BRAKING = 1.5, (0.0, 5.0)  # an ego that already brakes by
 
 _SIGN_REACH = 3.5  # m from the bumper to the line within which a stop counts
 _STANDSTILL = 0.06  # m/s
-_PULLING_AWAY = 1.3  # m/s2 that are assumed when timing the ego's arrival
+PULLING_AWAY = 1.3  # m/s2 that are assumed when timing the ego's arrival
 _JUNCTION_SPAN = 30.0  # m past a line in which other traffic has priority
 _LEAD_SECONDS, _LAG_SECONDS = 1.0, 2.0  # by which another vehicle must pass before the ego, or after it
 _PATH_MARGIN = 0.3  # m beside the ego that count as its path
@@ -44,6 +44,10 @@ _BESIDE_PATH = 1.0  # m from the ego's side within which anyone on the crosswalk
 _STANDING_RANGE = 3.5  # m from its side within which a person who stands on the carriageway does
 _WALKING_SECONDS = 4.0  # a person who reaches its path this soon after it would have crossed does
 
+_CRAWL = 1.5  # m/s, under which the ego counts as waiting
+_IMPATIENT_STEPS, _MOST_URGENCY = 30, 2.5  # after that long a wait, progress counts that many times
+_CALMING_STEPS = 2  # of waiting that a step of driving makes up for
+
 
 @scalar
 def _can_stop(room: float, speed: float, effort: tuple[float, float]) -> bool:
@@ -54,7 +58,7 @@ def _can_stop(room: float, speed: float, effort: tuple[float, float]) -> bool:
 @scalar
 def arrival_seconds(speed: float, distance: float) -> float:
     """When the ego gets there if it drives on."""
-    return (math.sqrt(speed * speed + 2 * _PULLING_AWAY * max(distance, 0.0)) - speed) / _PULLING_AWAY
+    return (math.sqrt(speed * speed + 2 * PULLING_AWAY * max(distance, 0.0)) - speed) / PULLING_AWAY
 
 
 @scalar
@@ -155,6 +159,19 @@ def choose_stop_line(roads: Roads, map_index: int, ego: Array, scene: Scene, b: 
             )
         if reason != STOP.none and _can_stop(room, own[OWN.speed], effort):
             own[OWN.stop_line], own[OWN.stop_reason], memory[MEMORY.stopping_for] = station, reason, row[CONTROL.name]
+
+
+@scalar
+def weigh_waiting(own: Array, memory: Array) -> None:
+    """Five seconds of cost cannot tell a short wait from an endless one, so progress gains weight in a wait."""
+    if own[OWN.speed] > _CRAWL or own[OWN.stop_line] < FAR or memory[MEMORY.free_step] == NONE:
+        memory[MEMORY.free_step] = max(
+            memory[MEMORY.free_step] + _CALMING_STEPS, memory[MEMORY.step] - _IMPATIENT_STEPS
+        )
+    if memory[MEMORY.step] == 0 or memory[MEMORY.free_step] > memory[MEMORY.step]:
+        memory[MEMORY.free_step] = memory[MEMORY.step]
+    waited = min((memory[MEMORY.step] - memory[MEMORY.free_step]) / _IMPATIENT_STEPS, 1.0)
+    own[OWN.urgency] = 1 + (_MOST_URGENCY - 1) * waited
 
 
 @scalar

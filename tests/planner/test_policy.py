@@ -111,7 +111,9 @@ def test_switching_styles_mid_drive_stays_safe_and_comfortable(period):
 def test_samples_that_are_not_finite_give_way_to_the_fallback(safety_check):
     model = copy.deepcopy(PlannerConfig().policy().model)
     model.heads["base"].fc2.bias.fill_(torch.nan)
-    decision = Policy(model, Sampling(safety_check=safety_check))(first_context([episode([Actor(25, 0)], ONE_LANE)]))
+    decision = Policy(model, Sampling(safety_check=safety_check))(
+        first_context([episode([Actor(25, 0), Actor(25, 3.5)], ONE_LANE)])
+    )
     assert decision.chosen.item() == FALLBACK
     assert decision.plan[0, :, 0].max() < 25 - 4.049 - 4.5 / 2
 
@@ -163,14 +165,14 @@ def test_absent_slots_do_not_affect_the_plan():
 
 
 def test_a_box_that_flickers_out_is_still_avoided():
-    scene = episode([Actor(22, 0)], ONE_LANE)
-    scene.boxes[scene.start - 1 : scene.start + 1, 0, BOX.present] = 0
+    scene = episode([Actor(22, 0), Actor(22, 3.5)], ONE_LANE)
+    scene.boxes[scene.start - 1 : scene.start + 1, :, BOX.present] = 0
     assert PlannerConfig().policy()(first_context([scene])).plan[0, 40, 0] < 22 - 4.049 - 4.5 / 2
 
 
 def test_a_box_seen_for_one_frame_counts_until_it_has_gone_for_good():
-    scene = episode([Actor(25, 0)], ONE_LANE)
-    scene.boxes[np.arange(len(scene.boxes)) != scene.start, 0, BOX.present] = 0
+    scene = episode([Actor(25, 0), Actor(25, 3.5)], ONE_LANE)
+    scene.boxes[np.arange(len(scene.boxes)) != scene.start, :, BOX.present] = 0
     simulation = Simulation(Scenarios([scene]))
     reaches = [
         decision.plan[0, -1, 0] for _, (_, decision) in zip(range(6), closed_loop(simulation, PlannerConfig().policy()))

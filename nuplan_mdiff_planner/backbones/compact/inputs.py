@@ -22,7 +22,6 @@ from simulator_accel.kernel_api import (
     ago,
     box_rectangle,
     clip,
-    distance_off_road,
     light_colour,
     norm,
     point_at,
@@ -32,6 +31,7 @@ from simulator_accel.kernel_api import (
 )
 
 from ...scene.context import SceneContext
+from ...scene.corridor import road_width
 from ...scene.forecast import place_on_line
 from ...scene.frenet import aligned_lane, following_speed, line_point, line_value, locate
 from ...scene.layout import FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, Scene
@@ -111,20 +111,6 @@ def _describe_ego(ego: Array, scene: Scene, b: int, side: float, out: Array) -> 
 
 
 @scalar
-def _road_width(roads: Roads, map_index: int, line: Array, station: float, direction: float, lanes: Array) -> float:
-    """Drivable metres from the reference line towards one side, stepping out and then back by the distance overshot."""
-    lanes[0] = 0
-    offset = 1.0
-    while offset < _WIDEST_PROBE:
-        x, y = line_point(line, station, direction * offset)
-        outside = distance_off_road(roads, map_index, x, y, lanes)
-        if outside > 0:
-            return offset - outside
-        offset += 0.5
-    return _WIDEST_PROBE
-
-
-@scalar
 def _describe_route(roads: Roads, map_index: int, scene: Scene, b: int, side: float, out: Array) -> None:
     line, own, lanes, now = scene.line[b], scene.own[b], scene.lanes[b], scene.futures[b, 0]
     step = knot_spacing(own) / 2
@@ -137,7 +123,7 @@ def _describe_route(roads: Roads, map_index: int, scene: Scene, b: int, side: fl
         cos, sin = line_value(line, station, LINE.cos), line_value(line, station, LINE.sin)
         for half in range(2):
             direction, first = side * (1 - 2 * half), 4 + 4 * half
-            width = _road_width(roads, map_index, line, station, direction, lanes)
+            width = road_width(roads, map_index, line, station, direction, _WIDEST_PROBE, lanes)
             out[point, first] = _squash(2 * (width - own[OWN.half_width])) / 2 - 0.5
             free = _WIDEST_PROBE
             for i in range(int(own[OWN.tracked])):

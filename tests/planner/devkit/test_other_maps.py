@@ -60,3 +60,15 @@ def test_lanes_with_text_ids_that_meet_without_connectors_are_followed(new_plann
     assert shapely.distance(shapely.LineString(points), shapely.points(plan)).max() < 0.8
     assert np.linalg.norm(plan[-1] - plan[0]) > 30
     assert not caplog.messages
+
+
+def test_a_light_without_a_connector_is_left_out(new_planner, scenario, caplog):
+    from benchmarks.devkit_loop import logged_inputs
+
+    start, current = logged_inputs(scenario)
+    lights = [*current.traffic_light_data, dataclasses.replace(current.traffic_light_data[0], lane_connector_id=None)]
+    plans = [
+        planned(new_planner(), start, one) for one in (current, dataclasses.replace(current, traffic_light_data=lights))
+    ]
+    np.testing.assert_array_equal(*plans)
+    assert "Left out a traffic light" in caplog.text
