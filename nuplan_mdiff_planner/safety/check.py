@@ -69,7 +69,9 @@ def check_plan(
             acceleration = ego[EGO.acceleration]
             track_plan(ego, plan, profile, step, STEP_SECONDS, vehicle.wheelbase)
             forward += _SMOOTHING * (centre_acceleration(ego, vehicle.centre) - forward)
-            add_step_costs(ego, acceleration, forward, weight / _STEPS_PER_FRAME, terms)
+            add_step_costs(
+                ego, acceleration, forward, seen.status[b, STATUS.step] + step, weight / _STEPS_PER_FRAME, terms
+            )
         speed, before = max(ego[EGO.speed], 0.0), station
         station, offset = locate(scene.line[b], ego[EGO.x], ego[EGO.y], station + speed * FORECAST_SECONDS)
         now = Frame(

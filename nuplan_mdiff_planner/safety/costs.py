@@ -81,6 +81,7 @@ _COMFORTABLE_CORNERING = 3.5  # m/s2; 4.89
 # The cost of a squared unit beyond each, roughly in inverse proportion to the square of the room that is left.
 _ACCELERATION_STIFFNESS, _JERK_STIFFNESS, _YAW_RATE_STIFFNESS, _CORNERING_STIFFNESS = 40, 5, 200, 2
 _JERK_KNEE = 3  # m/s3 beyond which the cost grows only linearly, so that it never outweighs an emergency
+_HANDOVER_STEPS, _HANDOVER_FACTOR = 8, 12  # nuPlan's filter does not smooth the jerk at a drive's start
 _SWERVE_AT_REST, _SWERVE_PER_SPEED = 2, 0.15  # per (m/s)2: a passenger feels yaw times speed
 
 _IN_LANE_OFFSET = 0.4  # m within which all of the car is in a lane of usual width
@@ -91,6 +92,7 @@ _ALONG_COSINE, _AGAINST_COSINE = 0.7, -0.3  # to a lane's direction; between the
 _ACROSS_COST, _ACROSS_PER_SPEED = 3, 0.5  # for a second, and for each m/s
 _AGAINST_COST, _AGAINST_PER_SPEED = 8, 4
 _PASSING_PER_SPEED = 30  # for each m/s over WRONG_WAY_SPEED
+_PASSING_FRAMES = 8  # in which that counts; a later plan can mend what comes after
 _STOP_LINE_MARGIN = 0.3  # m before the line at which the bumper begins to cost
 _FARTHEST_OVERRUN = 4.0  # m; by then the line has been crossed, and more changes nothing
 _BUMPER_LEVER = 2.5  # m ahead of the rear axle: the point whose offset decides what is in the way
@@ -130,8 +132,10 @@ def add_motion_costs(acceleration: float, jerk: float, weight: float, terms: Arr
 
 
 @scalar
-def add_step_costs(ego: Array, acceleration_before: float, forward: float, weight: float, terms: Array) -> None:
-    """Costs of one 0.1 s step of motion. `forward` is the smoothed acceleration of the box centre."""
+def add_step_costs(
+    ego: Array, acceleration_before: float, forward: float, step: int, weight: float, terms: Array
+) -> None:
+    """Costs of one step of motion, counted from the scenario's start. `forward` is the smoothed acceleration of the box centre."""
     speed, yaw_rate, yaw_acceleration = ego[EGO.speed], ego[EGO.yaw_rate], ego[EGO.yaw_acceleration]
     jerk = jerk_between(acceleration_before, ego[EGO.acceleration], STEP_SECONDS)
     add_motion_costs(ego[EGO.acceleration], jerk, weight, terms, (TERM.acceleration, TERM.jerk))
@@ -140,7 +144,10 @@ def add_step_costs(ego: Array, acceleration_before: float, forward: float, weigh
     terms[TERM.discomfort] += weight * (
         _ACCELERATION_STIFFNESS * excess(forward, _COMFORTABLE_ACCELERATION) ** 2
         + _ACCELERATION_STIFFNESS * braking**2 / (1 + braking)
-        + _JERK_STIFFNESS * jerking**2 / (1 + jerking / _JERK_KNEE)
+        + _JERK_STIFFNESS
+        * (_HANDOVER_FACTOR if step < _HANDOVER_STEPS else 1)
+        * jerking**2
+        / (1 + jerking / _JERK_KNEE)
         + _YAW_RATE_STIFFNESS * excess(abs(yaw_rate), _COMFORTABLE_YAW_RATE) ** 2
         + _ACCELERATION_STIFFNESS * excess(abs(yaw_acceleration), _COMFORTABLE_YAW_ACCELERATION) ** 2
         + _CORNERING_STIFFNESS * excess(abs(yaw_rate * speed), _COMFORTABLE_CORNERING) ** 2
@@ -196,7 +203,9 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     terms[TERM.off_road] += now.forecast_weight * off_road * off_road * (1 + off_road)
     terms[TERM.stop_line] += weight * clip(overrun + _STOP_LINE_MARGIN, 0.0, _FARTHEST_OVERRUN)
     if abs(offset + shift) > _OUT_OF_LANE_OFFSET:
-        terms[TERM.wrong_way] += weight * _wrong_way(roads, map_index, box, speed, abs(shift) > _IN_LANE_OFFSET, lanes)
+        is_planned = abs(shift) > _IN_LANE_OFFSET
+        if not is_planned or now.number <= _PASSING_FRAMES:
+            terms[TERM.wrong_way] += weight * _wrong_way(roads, map_index, box, speed, is_planned, lanes)
     limit = line[int(clip(station + own[OWN.centre], 0.0, len(line) - 1.0)), LINE.limit]
     terms[TERM.speeding] += weight * excess(speed, limit) * (limit > 0)
     slant = box.sin * line_value(line, station, LINE.cos) - box.cos * line_value(line, station, LINE.sin)
