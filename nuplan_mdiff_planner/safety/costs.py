@@ -135,7 +135,7 @@ def add_motion_costs(acceleration: float, jerk: float, weight: float, terms: Arr
 def add_step_costs(
     ego: Array, acceleration_before: float, forward: float, step: int, weight: float, terms: Array
 ) -> None:
-    """Costs of one step of motion, counted from the scenario's start. `forward` is the smoothed acceleration of the box centre."""
+    """Costs of the motion at one of the scenario's steps. `forward` is the box centre's smoothed acceleration."""
     speed, yaw_rate, yaw_acceleration = ego[EGO.speed], ego[EGO.yaw_rate], ego[EGO.yaw_acceleration]
     jerk = jerk_between(acceleration_before, ego[EGO.acceleration], STEP_SECONDS)
     add_motion_costs(ego[EGO.acceleration], jerk, weight, terms, (TERM.acceleration, TERM.jerk))

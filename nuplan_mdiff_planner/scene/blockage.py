@@ -34,6 +34,8 @@ _LONG_QUEUE = 4  # standing vehicles that are taken for a queue wherever they ar
 _SIGHT = 55.0  # m; what holds a queue with a farther head may be unseen
 _HALT_STEPS = 50  # for which a vehicle that was seen to stop is expected to go on
 _PATIENCE_STEPS = 100  # after which one that stands with nothing to wait for is taken to stay
+_SHORT_PATIENCE_STEPS = 35  # the same for a lone vehicle with no light or sign before it
+_TRAFFIC_RANGE = 35.0  # m from the head within which it may wait for other traffic
 
 
 @scalar
@@ -126,10 +128,11 @@ def _is_at_junction(roads: Roads, map_index: int, line: Array, head: float) -> b
 
 @scalar
 def _has_cross_traffic(scene: Scene, b: int, head: float) -> bool:
-    """Whether anything that does not go the ego's way moves near that station."""
+    """Whether a vehicle that does not go the ego's way moves near that station."""
     for i in range(int(scene.own[b, OWN.tracked])):
         now = scene.futures[b, 0, i]
-        is_near = max(abs(now[FUTURE.station] - head), abs(now[FUTURE.offset])) < _RED_RANGE
+        is_near = max(abs(now[FUTURE.station] - head), abs(now[FUTURE.offset])) < _TRAFFIC_RANGE
+        is_near = is_near and scene.objects[b, i, OBJECT.kind] != KIND.pedestrian
         if scene.objects[b, i, OBJECT.moving] and is_near and now[FUTURE.speed_along] < now[FUTURE.speed] / 2:
             return True
     return False
@@ -156,7 +159,9 @@ def classify(roads: Roads, map_index: int, scene: Scene, b: int, i: int) -> int:
         or ((at_control or at_junction) and _has_cross_traffic(scene, b, head))
     ):
         memory[MEMORY.leader_excused] = step
-    is_overdue = step - max(memory[MEMORY.leader_moved], memory[MEMORY.leader_excused]) > _PATIENCE_STEPS
+    is_overdue = step - max(memory[MEMORY.leader_moved], memory[MEMORY.leader_excused]) > (
+        _PATIENCE_STEPS if at_control or count > 1 else _SHORT_PATIENCE_STEPS
+    )
     if must_wait or (at_control and not is_overdue) or now[FUTURE.speed_along] < now[FUTURE.speed] / 2:
         return HINDRANCE.none
     if about[OBJECT.moving]:

@@ -13,11 +13,12 @@ from simulator_accel.kernel_api import NONE, Array, Kernel, Roads, Vehicle, ago
 from .forecast import forecast
 from .lane_choice import choose_lane
 from .layout import OPTION, OPTIONS, OWN, STAY, Scene, allocate_scene
-from .manoeuvres import lane_keeping_box, take_option, weigh_options
+from .manoeuvres import weigh_options
 from .memory import blank_memory, recall
 from .reference_line import add_ceiling, lay_reference_line
 from .right_of_way import choose_stop_line, weigh_waiting
 from .route_context import RouteContext
+from .shifted_line import lane_keeping_box, take_option
 from .wishes import Wishes
 
 
