@@ -36,7 +36,7 @@ VARIANTS = {
 
 def imitate_more(start: Checkpoint, cache: Cache, recipe: RftRecipe) -> Backbone:
     """With a label for each of the recipe's groups, and as many updates. Its last weights, even if worse."""
-    states = recipe.iterations * recipe.environments * recipe.steps // recipe.group_every
+    states = recipe.iterations * recipe.environments * recipe.decisions
     updates = recipe.iterations * recipe.grpo_updates
     more = ImitationRecipe(rounds=1, first_round_states=states, updates_per_round=updates, window=len(cache))
     with tempfile.TemporaryDirectory() as folder:

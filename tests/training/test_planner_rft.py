@@ -17,6 +17,7 @@ from nuplan_mdiff_planner.training.planner_rft.rewards import (
     progress_bonus,
     survival_reward,
     terminal_reward,
+    tracked_terms,
 )
 from nuplan_mdiff_planner.training.planner_rft.rollout import Rollout
 from nuplan_mdiff_planner.training.planner_rft.selection import select_scenarios
@@ -53,21 +54,22 @@ def rollout_of(tuner, scene):
     return Rollout(tuner.networks, tuner.recipe, TrainingSet([scene]), SMALL.environments, seeded())
 
 
-def guided_plans(backbone, shift, steps):
-    """A reference plan, and the plan from the same noise under that guidance."""
-    model, context = MODELS[backbone](), first_context([episode(speed=12)])
-    recipe = RftRecipe(denoising_steps=steps)
+def guided_chain(model, context, shift, recipe):
+    """Of the anchor, and of a plan from the same noise under that guidance."""
     with torch.no_grad():
         encoding, noise = model.encode(model.features(context)), draw_noise(model, 1, 1, recipe, seeded())
-    reference = run_chain(model, encoding, noise, recipe)
-    guided = run_chain(model, encoding, noise, recipe, reference, torch.tensor([[shift]]))
-    return (model.plans(context, chain.result)[0, 0] for chain in (reference, guided))
+    return run_chain(model, encoding, torch.cat([noise, noise[:, :, -1:]], 2), recipe, torch.tensor([[shift]]))
+
+
+def guided_plans(backbone, shift, steps):
+    model, context = MODELS[backbone](), first_context([episode(speed=12)])
+    return model.plans(context, guided_chain(model, context, shift, RftRecipe(denoising_steps=steps)).result)[0]
 
 
 @pytest.mark.parametrize("backbone", MODELS)
 @pytest.mark.parametrize("steps", [2, 5, 10])
 def test_zero_guidance_changes_nothing(backbone, steps):
-    assert torch.equal(*guided_plans(backbone, [0.0, 0.0], steps))
+    torch.testing.assert_close(*guided_plans(backbone, [0.0, 0.0], steps), rtol=0, atol=1e-4)  # tokens round apart
 
 
 @pytest.mark.parametrize("backbone", MODELS)
@@ -81,12 +83,8 @@ def test_each_axis_moves_the_plan_by_the_asked_amount(backbone, shift, steps):
 
 
 def test_guidance_acts_at_every_denoising_step():
-    model, context = MODELS["compact"](), first_context([episode(speed=12)])
-    with torch.no_grad():
-        encoding, noise = model.encode(model.features(context)), draw_noise(model, 1, 1, SMALL, seeded())
-    reference = run_chain(model, encoding, noise, SMALL)
-    guided = run_chain(model, encoding, noise, SMALL, reference, torch.tensor([[[0.8, -1.5]]]))
-    moved = (guided.predictions - reference.predictions)[0, :, -1, 1:]
+    chain = guided_chain(MODELS["compact"](), first_context([episode(speed=12)]), [0.8, -1.5], SMALL)
+    moved = chain.predictions[0, :, -1, 1:] - chain.predictions[0, :, -2, 1:]
     torch.testing.assert_close(moved[..., MOTION.offset].mean(1), torch.full((5,), 0.8))
     torch.testing.assert_close(moved[:, :3, MOTION.acceleration].sum(1), torch.full((5,), -1.5))
 
@@ -125,7 +123,7 @@ def test_the_ppo_ratio_is_one_before_the_first_update():
     torch.nn.init.normal_(tuner.explorer.guidance.fc2.weight, generator=seeded())
     experience, advantages, _, _ = rollout_of(tuner, episode(steps=4)).collect()
     log_density = tuner.explorer(experience.encoding, experience.reference)[0].log_prob(experience.action).sum(-1)
-    torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(24), rtol=0, atol=1e-4)
+    torch.testing.assert_close((log_density - experience.log_density).exp(), torch.ones(8), rtol=0, atol=1e-4)
     assert ppo_loss(tuner.explorer, experience, advantages, SMALL)[1]["ppo/clip_fraction"] == 0
 
 
@@ -156,20 +154,22 @@ def test_cloning_pulls_the_tuned_network_back_to_the_reference():
 def test_the_denoising_discount_weighs_noisier_steps_less():
     tuner = Tuner(idle_checkpoint().model, SMALL)
     groups = rollout_of(tuner, episode(steps=4)).collect().groups
-    guided = groups.guided.clone()
+    guided = groups.samples.clone()
     guided[:, 0, -1] += 1  # the starting noise enters the first of five steps alone
     changes = []
     for discount in (1.0, 0.5):
         recipe = SMALL.model_copy(update={"denoising_discount": discount})
-        before, after = (grpo_loss(tuner.model, own, recipe)[0] for own in (groups, groups._replace(guided=guided)))
+        before, after = (grpo_loss(tuner.model, own, recipe)[0] for own in (groups, groups._replace(samples=guided)))
         changes.append((after - before).item())
     assert changes[1] / changes[0] == pytest.approx(0.5**4, rel=0.05)
 
 
 def test_advantages_stop_at_the_end_of_a_drive():
-    recipe, zeros = RftRecipe(discount=0.5, gae_lambda=1), torch.zeros(3, 1)
+    recipe, zeros = RftRecipe(discount=0.5**0.5, gae_lambda=1, group_every=2), torch.zeros(3, 1)
     ended = torch.tensor([[False], [True], [False]])
-    assert generalised_advantages(torch.ones(3, 1), zeros, zeros, ended, recipe)[:, 0].tolist() == [0.75, 0.5, 0.5]
+    assert generalised_advantages(torch.ones(3, 1), zeros, zeros, ended, recipe)[:, 0].tolist() == pytest.approx(
+        [0.75, 0.5, 0.5]
+    )
 
 
 def test_equal_reward_and_all_crash_groups_stay_finite():
@@ -204,6 +204,12 @@ def test_a_plan_that_crashes_ranks_below_every_plan_that_does_not(reward, kind):
     assert shaped[2:].max() < shaped[:2].min()
     if reward == "survival" and has_crashed(terms).any():
         assert shaped[2] > shaped[3] > shaped[4]
+
+
+def test_scoring_in_parts_gives_the_engines_terms():
+    simulation = Simulation(TrainingSet([episode([Actor(20 + 5 * i, 0, 3)]) for i in range(3)]).scenarios, "reactive")
+    plans = torch.stack([straight_plans(simulation.observation.ego, speed) for speed in range(15)], 1)
+    assert tracked_terms(simulation, plans, 30).equal(simulation.score_candidates(plans, 30))
 
 
 def test_a_later_crash_ranks_higher_whatever_came_before_it():

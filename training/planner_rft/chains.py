@@ -38,20 +38,18 @@ def draw_noise(model: Backbone, rows: int, candidates: int, recipe: RftRecipe, g
 
 @torch.no_grad()
 def run_chain(
-    model: Backbone,
-    encoding: Encoding,
-    noise: Tensor,
-    recipe: RftRecipe,
-    reference: Chain | None = None,
-    shifts: Tensor | None = None,
+    model: Backbone, encoding: Encoding, noise: Tensor, recipe: RftRecipe, shifts: Tensor | None = None
 ) -> Chain:
-    """With `shifts` [B, K, 2], each step's prediction is guided to that distance from the reference chain's."""
+    """The first ego, the anchor, is never guided. With `shifts` [B, K, 2], K more are guided to that distance from it.
+
+    The paper guides around the frozen reference's plan. Then the rewards would never show what the updates have done.
+    """
     shared, steps = model.neighbours, denoising_steps(recipe)
     samples, predictions = [model.pin(encoding, noise[:, 0])], []
     for i, (t, step) in enumerate(steps):
         clean, step_noise = model.denoise(encoding, samples[-1], t), step.deviation * noise[:, i + 1]
-        if reference is not None and shifts is not None:
-            clean[:, shared:] = guide(clean[:, shared:], model.guidance(reference.predictions[:, i, shared:], shifts))
+        if shifts is not None:
+            clean[:, shared + 1 :] = guide(clean[:, shared + 1 :], model.guidance(clean[:, shared, None], shifts))
         if i == len(steps) - 1:  # this noise is driven, so it must leave the plan smooth
             step_noise[:, shared:] = model.displacement(
                 clean[:, shared:], step_noise[:, shared:, 1 : 1 + KNOTS, : len(MOTION)]

@@ -19,13 +19,13 @@ from ..groups import cosine_rate, gaussian_kl, gaussian_log_density, shuffled_ro
 from .chains import Chain, denoising_steps
 from .recipe import GRADIENT_NORM, RftRecipe
 
+_CLONED_SHARE = 0.25  # of a batch's rows. Cloning is in closed form, so it is far less noisy than the policy term
 _DIVERGED_KL = 50.0  # for each number in a trajectory: every one of them is ten deviations from the reference's
 
 
 class Groups(NamedTuple):
     encoding: Encoding
-    guided: Tensor  # the samples of the guided chains
-    anchor: Tensor  # and of the tuned DiT's unguided chain, around which they were guided
+    samples: Tensor  # of the tuned DiT's chain: the neighbours, the unguided anchor, and K guided candidates
     reference: Chain
     advantages: Tensor  # [N, K] from `group_advantages`
 
@@ -38,26 +38,28 @@ def grpo_loss(model: Backbone, groups: Groups, recipe: RftRecipe) -> tuple[Tenso
     pi is the Gaussian DDIM step, and s = 1 is the last of them. x is the chain of candidate k, A_k its advantage, and y
     the reference DiT's chain. gamma is `denoising_discount`, and c_b is `cloning_weight`.
 
-    Each guided step is scored under the Gaussian of the unguided DiT, which is what will drive, with the prediction
-    that it makes on its own chain. Predictions on the guided chains would let it tell good candidates from bad ones,
-    and push the bad ones away without bound. Behaviour cloning is the expected log-density of the reference's steps,
-    which for Gaussians is their KL divergence less a constant.
+    We depart from it in the first term. Each guided step is scored with the prediction on the unguided chain, which is
+    what will drive, and not with that on its own chain. A group's advantages add up to zero, so the term is then linear
+    in that one prediction, and pulls it towards the better candidates. The exact term needs a pass over every
+    candidate, and learns no faster in `benchmarks/likelihoods.py`.
+
+    Cloning is the expected log-density of the reference's steps, which is their KL divergence less a constant.
     """
     shared, steps = model.neighbours, denoising_steps(recipe)
-    guided = groups.guided[:, :, shared:, 1:]
+    guided, rows = groups.samples[:, :, shared + 1 :, 1:], math.ceil(_CLONED_SHARE * len(groups.samples))
+    cloned = map_arrays(lambda array: array[:rows], groups)
     gain = divergence = torch.zeros((), device=guided.device)
     for i, (t, step) in enumerate(steps):
-        # Two calls, because the ego attends to its neighbours, and each chain has its own.
-        on_anchor, on_reference = (
-            model.denoise(groups.encoding, samples[:, i], t)[:, shared, 1:]
-            for samples in (groups.anchor, groups.reference.samples)
-        )
         deviation = guided.new_tensor(step.deviation)
-        mean = step.keep * guided[:, i] + step.gain * on_anchor[:, None]
-        log_density = gaussian_log_density(guided[:, i + 1], mean, deviation)
+        on_anchor = model.denoise(groups.encoding, groups.samples[:, i, : shared + 1], t)[:, shared:, 1:]
+        log_density = gaussian_log_density(
+            guided[:, i + 1], step.keep * guided[:, i] + step.gain * on_anchor, deviation
+        )
         gain = gain + recipe.denoising_discount ** (len(steps) - 1 - i) * (groups.advantages * log_density).mean()
-        cloned = groups.reference.predictions[:, i, shared, 1:]
-        divergence = divergence + gaussian_kl(step.gain * on_reference, step.gain * cloned, deviation).mean()
+        # A call of its own, because the ego attends to its neighbours, and the reference's chain has other ones.
+        on_reference = model.denoise(cloned.encoding, cloned.reference.samples[:, i], t)[:, shared, 1:]
+        wanted = cloned.reference.predictions[:, i, shared, 1:]
+        divergence = divergence + gaussian_kl(step.gain * on_reference, step.gain * wanted, deviation).mean()
     return (recipe.cloning_weight * divergence - gain) / len(steps), {"grpo/kl": divergence.item()}
 
 

@@ -20,7 +20,7 @@ _DIVERGED_KL = 10.0  # in one iteration; the clip holds a sound one near 0.01
 
 
 class Experience(NamedTuple):
-    """What the policy saw, did and expected at each step of the closed loop."""
+    """What the policy saw, did and expected at each decision of the closed loop."""
 
     encoding: Encoding
     reference: Tensor
@@ -36,13 +36,14 @@ def generalised_advantages(
 
         A_t = delta_t + gamma lambda A_(t+1),    delta_t = (1 - gamma) r_t + gamma V_(t+1) - V_t
 
-    The factor 1 - gamma makes the value V a mean of step rewards r, in [0, 1]. All arguments are [steps, B].
-    `next_values` is 0 after a crash, and that of the last observation after a truncation.
+    t counts decisions, so gamma and lambda are the recipe's to the power of `group_every`. The factor 1 - gamma makes
+    the value V a mean of step rewards r, in [0, 1]. All arguments are [decisions, B]. `next_values` is 0 after a crash.
     """
-    errors = (1 - recipe.discount) * rewards + recipe.discount * next_values - values
+    gamma, decay = recipe.discount**recipe.group_every, recipe.gae_lambda**recipe.group_every
+    errors = (1 - gamma) * rewards + gamma * next_values - values
     advantages, carried = torch.empty_like(errors), torch.zeros_like(errors[0])
     for step in reversed(range(len(errors))):
-        advantages[step] = carried = errors[step] + recipe.discount * recipe.gae_lambda * carried * ~ended[step]
+        advantages[step] = carried = errors[step] + gamma * decay * carried * ~ended[step]
     return advantages
 
 

@@ -43,7 +43,9 @@ class RftRecipe(ClosedLoopRecipe):
     grpo_learning_rate: float = Field(default=2.5e-4, gt=0, description="At the start; it falls along a cosine.")
     grpo_updates: int = Field(default=8, ge=1, description="In an iteration, over one pass through its groups.")
     group_size: int = Field(default=8, ge=2, description="Candidates in a group.")
-    group_every: int = Field(default=2, ge=1, description="Steps between groups; those a step apart are nearly equal.")
+    group_every: int = Field(
+        default=2, ge=1, le=20, description="Steps between groups. One of a group's plans is driven until the next."
+    )
     reward: str = Field(
         default="survival",
         description="`survival`, the mean score until a crash; `terminal`, the last score; or an import path.",
@@ -58,6 +60,11 @@ class RftRecipe(ClosedLoopRecipe):
     advantage_floor: float = Field(default=0.07, gt=0, description="Epsilon, added to a group's reward deviation.")
     denoising_discount: float = Field(default=0.8, gt=0, le=1, description="Gamma, for each noisier denoising step.")
     cloning_weight: float = Field(default=0.04, ge=0, description="c_b, the weight of cloning the reference DiT.")
+
+    @property
+    def decisions(self) -> int:
+        """In an iteration, for each environment."""
+        return -(-self.steps // self.group_every)
 
     @field_validator("reward")
     @classmethod

@@ -10,14 +10,25 @@ from torch import Tensor
 from nuplan_mdiff_planner.safety.check import check_plans
 from nuplan_mdiff_planner.safety.costs import WEIGHTS
 from nuplan_mdiff_planner.scene.context import SceneContext
-from simulator_accel import METRIC, has_crashed
+from simulator_accel import METRIC, Simulation, has_crashed
 from simulator_accel.kernel_api import EGO_HALF_WIDTH, weighted_terms
 
 from ..own_code import score_with
 from .recipe import RftRecipe
 
 _CRASH_MARGIN = 0.5  # between the best plan that crashes and the worst that does not; half of nuPlan's score
+_FORKED_ROWS = 32  # at once on a CPU. So few stay in its cache, and their memory is used again
 _HIGHEST_COST = 200.0  # about that of a collision in two seconds
+
+
+def tracked_terms(simulation: Simulation, plans: Tensor, steps: int) -> Tensor:
+    """The step terms [B, K, steps, METRIC] of plans [B, K, poses, 3], each tracked in a copy of its row."""
+    rows = torch.arange(len(plans), device=plans.device).repeat_interleave(plans.shape[1])
+    size = len(rows) if plans.is_cuda else _FORKED_ROWS * torch.get_num_threads()
+    parts = zip(rows.split(size), plans.flatten(0, 1).split(size))
+    return torch.cat([simulation.fork(some).scored_step(own, steps) for some, own in parts]).unflatten(
+        0, plans.shape[:2]
+    )
 
 
 def _running_scores(terms: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nuplan_mdiff_planner.backbones.interface import Backbone, Encoding
 from nuplan_mdiff_planner.scene.context import SceneContext
-from simulator_accel import EGO
+from simulator_accel import EGO, METRIC, has_crashed
 
 from ..cluster import Metrics, mean_metrics, mixed_precision
 from ..groups import group_advantages
@@ -23,9 +23,9 @@ from .exploration import ExplorationPolicy, draw_beta, shifts_for
 from .grpo import Groups
 from .ppo import Experience, generalised_advantages
 from .recipe import RftRecipe
-from .rewards import diversity, group_rewards
+from .rewards import diversity, group_rewards, tracked_terms
 
-_DIVERSITY_GROUPS = 4  # measured at each step; polygon unions are slow
+_DIVERSITY_GROUPS = 4  # measured at each decision; polygon unions are slow
 
 
 class Networks(NamedTuple):
@@ -41,13 +41,16 @@ class Batch(NamedTuple):
     metrics: Metrics
 
 
-class _Action(NamedTuple):
-    """Guided plans for each row. The experience is that of the first."""
+class _State(NamedTuple):
+    """What the frozen networks make of the present. No update changes it, so it carries over between iterations."""
 
-    experience: Experience
+    context: SceneContext
+    encoding: Encoding
     reference: Chain
-    anchor: Chain
-    guided: Chain
+
+    @property
+    def planned(self) -> Tensor:
+        return self.reference.predictions[:, -1, -1]
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:
@@ -57,6 +60,8 @@ def _concatenate(parts: Sequence[Any]) -> Any:
 
 
 class Rollout:
+    """Each decision draws a group and scores it. One of its plans is then driven for `group_every` steps."""
+
     def __init__(
         self, networks: Networks, recipe: RftRecipe, data: TrainingSet, rows: int, generator: torch.Generator
     ) -> None:
@@ -64,6 +69,7 @@ class Rollout:
         self.env = data.environment(rows, recipe.reactive_share, generator)
         data.spread_out(self.env, unchecked(networks.tuned))
         self.engine_seconds = 0.0
+        self._state = self._observe()
 
     @contextmanager
     def _engine_time(self) -> Iterator[None]:
@@ -76,83 +82,71 @@ class Rollout:
             torch.cuda.synchronize(self.data.device)
         return time.perf_counter()
 
-    def _read(self) -> SceneContext:
-        with self._engine_time():
-            return self.data.read(self.env.simulation)
-
-    def _consult_reference(self, context: SceneContext) -> tuple[Encoding, Chain]:
+    @torch.no_grad()
+    def _observe(self) -> _State:
         reference = self.networks.reference
         with self._engine_time():
+            context = self.data.read(self.env.simulation)
             features = reference.features(context)
+        noise = draw_noise(reference, len(context), 1, self.recipe, self.generator)
         with mixed_precision(context.device, self.recipe.bfloat16):
-            encoding, noise = (
-                reference.encode(features),
-                draw_noise(reference, len(context), 1, self.recipe, self.generator),
-            )
-            return Encoding(*(part.float() for part in encoding)), run_chain(reference, encoding, noise, self.recipe)
+            encoding = reference.encode(features)
+            chain = run_chain(reference, encoding, noise, self.recipe)
+        return _State(context, Encoding(*(part.float() for part in encoding)), chain)
 
-    def _value(self, context: SceneContext) -> Tensor:
-        encoding, reference = self._consult_reference(context)
-        return self.networks.explorer(encoding, reference.predictions[:, -1, -1])[1]
-
-    def _act(self, context: SceneContext, count: int) -> _Action:
-        recipe, model, generator = self.recipe, self.networks.tuned, self.generator
-        encoding, reference = self._consult_reference(context)
-        planned = reference.predictions[:, -1, -1]
-        distribution, value = self.networks.explorer(encoding, planned)
-        actions = draw_beta(distribution, count, generator)
+    def _act(self, state: _State) -> tuple[Experience, Chain]:
+        """The chains of a group, and the experience of its first candidate. All are drawn alike, so any would do."""
+        recipe, model, generator, context = self.recipe, self.networks.tuned, self.generator, state.context
+        distribution, value = self.networks.explorer(state.encoding, state.planned)
+        actions = draw_beta(distribution, recipe.group_size, generator)
         if recipe.exploration == "uniform":
             actions = torch.rand(actions.shape, generator=generator, device=generator.device).clamp(1e-4, 1 - 1e-4)
         shifts = None if recipe.exploration == "none" else shifts_for(actions, context.seen.ego[:, EGO.speed], recipe)
-        noise = draw_noise(model, len(context), count, recipe, generator)
+        noise = draw_noise(model, len(context), 1 + recipe.group_size, recipe, generator)
         with mixed_precision(context.device, recipe.bfloat16):
-            # Around the reference's plan instead, the rewards would never show what the updates have done.
-            anchor = run_chain(model, encoding, noise[:, :, : model.neighbours + 1], recipe)
-            guided = run_chain(model, encoding, noise, recipe, anchor, shifts)
-        experience = Experience(encoding, planned, actions[:, 0], distribution.log_prob(actions[:, 0]).sum(-1), value)
-        return _Action(experience, reference, anchor, guided)
+            chain = run_chain(model, state.encoding, noise, recipe, shifts)
+        log_density = distribution.log_prob(actions[:, 0]).sum(-1)
+        return Experience(state.encoding, state.planned, actions[:, 0], log_density, value), chain
 
-    def _score_group(self, context: SceneContext, action: _Action, plans: Tensor) -> tuple[Groups, Metrics]:
+    def _score(self, state: _State, chain: Chain, plans: Tensor) -> tuple[Groups, Metrics]:
         recipe = self.recipe
         with self._engine_time():
-            terms = self.env.score_candidates(plans, recipe.reward_steps)
-            rewards, shaped = group_rewards(context, plans, terms, recipe)
-        advantages = group_advantages(shaped, recipe.advantage_floor)
+            terms = tracked_terms(self.env.simulation, plans, recipe.reward_steps)
+            rewards, shaped = group_rewards(state.context, plans, terms, recipe)
+        some = plans[:: max(len(plans) // _DIVERSITY_GROUPS, 1), :, : recipe.reward_steps + 1]
         metrics = {
             "grpo/reward": rewards.mean().item(),
             "grpo/reward_deviation": rewards.std(1).mean().item(),
-            "grpo/diversity": diversity(
-                plans[:: max(len(plans) // _DIVERSITY_GROUPS, 1), :, : recipe.reward_steps + 1]
-            ),
+            "grpo/diversity": diversity(some),
         }
-        encoding = action.experience.encoding
-        return Groups(encoding, action.guided.samples, action.anchor.samples, action.reference, advantages), metrics
+        advantages = group_advantages(shaped, recipe.advantage_floor)
+        return Groups(state.encoding, chain.samples, state.reference, advantages), metrics
+
+    def _drive(self, plans: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean step reward, whether each row crashed, and whether it ended. Rows that ended start again."""
+        with self._engine_time():
+            terms = self.env.simulation.scored_step(plans, self.recipe.group_every)
+            crashed = has_crashed(terms).any(1)
+            ended = crashed | self.env.simulation.over
+            self.env.restart(ended.nonzero()[:, 0])
+        return terms[..., METRIC.score].mean(1).float(), crashed, ended
 
     @torch.no_grad()
     def collect(self) -> Batch:
-        recipe, steps, scored = self.recipe, [], []
-        self.engine_seconds = 0.0
-        for step in range(recipe.steps):
-            grouped = step % recipe.group_every == 0
-            context = self._read()
-            action = self._act(context, recipe.group_size if grouped else 1)
+        self.engine_seconds, decisions = 0.0, []
+        for _ in range(self.recipe.decisions):
+            state = self._state
+            experience, chain = self._act(state)
             with self._engine_time():
-                plans = self.networks.tuned.plans(context, action.guided.result)
-            if grouped:
-                scored.append(self._score_group(context, action, plans))
-            with self._engine_time():  # candidates are drawn alike, so the first is a random one
-                _, reward, terminated, truncated, info = self.env.step(plans[:, 0])
-            last_value = torch.zeros_like(reward)
-            if recipe.exploration == "learned" and truncated.any():
-                final = SceneContext(self.data.route_context, info["final_obs"], info["final_episodes"])
-                last_value[info["final_rows"]] = self._value(final)
-            steps.append((action.experience, reward, terminated | truncated, last_value * truncated))
-        experiences, *columns = zip(*steps)
-        rewards, ended, last_values = map(torch.stack, columns)
-        context = self._read()
-        values = torch.stack([*(seen.value for seen in experiences), self._value(context)])
-        next_values = torch.where(ended, last_values, values[1:])
-        advantages = generalised_advantages(rewards, values[:-1], next_values, ended, recipe)
-        groups, reports = zip(*scored)
+                plans = self.networks.tuned.plans(state.context, chain.result)[:, 1:].contiguous()
+            decisions.append((experience, *self._score(state, chain, plans), *self._drive(plans[:, 0])))
+            self._state = self._observe()
+        experiences, groups, reports, *columns = zip(*decisions)
+        rewards, crashed, ended = map(torch.stack, columns)
+        last_value = self.networks.explorer(self._state.encoding, self._state.planned)[1]
+        values = torch.stack([*(seen.value for seen in experiences), last_value])
+        # Where only the log has ended, the drive would have gone on, worth about what it was a moment before.
+        next_values = torch.where(ended, values[:-1], values[1:]) * ~crashed
+        advantages = generalised_advantages(rewards, values[:-1], next_values, ended, self.recipe)
         metrics = {**mean_metrics(reports), "ppo/reward": rewards.mean().item()}
         return Batch(_concatenate(experiences), advantages.flatten(), _concatenate(groups), metrics)

@@ -51,7 +51,7 @@ class Tuner(nn.Module):
         seconds = time.perf_counter() - began
         return {
             **mean_metrics(reports),
-            "speed/steps_per_second": recipe.environments * recipe.steps / seconds,
+            "speed/steps_per_second": recipe.environments * recipe.decisions * recipe.group_every / seconds,
             "speed/engine_share": sum(rollout.engine_seconds for rollout in rollouts) / seconds,
         }
 

@@ -30,13 +30,13 @@ class _Measure(NamedTuple):
     """Discounted integrals over a plan's 8 s. All but speed are costs, and so count negatively."""
 
     speed: int = 0  # m/s
-    haste: int = 1  # speed above 80% of the sensible speed, squared and scaled to that band
-    overspeed: int = 2  # m/s above the sensible speed
+    haste: int = 1  # speed above 80% of the ceiling speed, squared and scaled to that band
+    overspeed: int = 2  # m/s above the ceiling speed
     headway: int = 3  # m/s above the speed that would keep a second more to the leader
     acceleration: int = 4  # squared
     jerk: int = 5  # squared
     cornering: int = 6  # lateral acceleration, squared
-    offset: int = 7  # from the lane's centre
+    offset: int = 7  # from the reference line
     excess: int = 8  # speed that no style may ask for
 
 
