@@ -1,7 +1,9 @@
 """A user's own code, in a module outside the package."""
 
 import json
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from safetensors.torch import save_file
@@ -22,7 +24,7 @@ from nuplan_mdiff_planner.training.run_folder import read_tensors
 from nuplan_mdiff_planner.training.style_grpo.reward import StyleReward, read_style
 from nuplan_mdiff_planner.training.style_grpo.trainer import GrpoRecipe, tune_style
 from nuplan_mdiff_planner.training.validation import unchecked
-from simulator_accel import METRIC
+from simulator_accel import METRIC, Cache
 from tests.own_code import TinyArchitecture, TinyBackbone
 from tests.scenes import cached, first_context, idle_checkpoint
 from tests.synthetic import Actor, episode
@@ -137,6 +139,15 @@ def test_a_wrong_name_gets_one_line_before_any_work(text, message, tmp_path, cap
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "run").exists()
+
+
+def test_the_manuals_examples_are_the_tested_ones_and_its_data_source_drives(tmp_path, monkeypatch):
+    tests = Path(__file__).parents[1]
+    *own_code, data_source = re.findall(r"```python\n(.*?)```", (tests.parent / "docs/extending.md").read_text(), re.S)
+    assert set("".join(own_code).splitlines()) <= set((tests / "own_code.py").read_text().splitlines())
+    monkeypatch.chdir(tmp_path)
+    exec(data_source, {})
+    assert evaluate(Cache("my-cache"), PlannerConfig().policy(), "reactive").scores[0] > 95
 
 
 class Namesake(CompactBackbone):
