@@ -242,7 +242,11 @@ def test_diversity_runs_from_identical_to_disjoint_plans():
 
 
 def test_selection_goes_by_the_starting_score(tmp_path):
-    scenes = [episode(steps=40), episode(road_map=street(limit=8), steps=40), episode([Actor(30, 0)], steps=40)]
+    scenes = [
+        episode(steps=40),
+        episode(road_map=street(limit=8), steps=40),
+        episode([Actor(30, 0, width=12)], steps=40),
+    ]
     model, cache = idle_checkpoint().model, cached(scenes, tmp_path)
     chosen = {name: select_scenarios(cache, model, name, tmp_path).paths for name in ("all", "lt90", "fail")}
     assert chosen == {"all": cache.paths, "lt90": cache.paths[1:], "fail": cache.paths[2:]}
