@@ -35,7 +35,7 @@ class Terms(NamedTuple):
     jerk: Any  # squared
     offset: Any  # from the reference line
     swerve: Any  # squared yaw acceleration
-    unsafe: Any  # 0 or 1: the plan is rejected whenever another is safe
+    unsafe: Any  # 1 rejects the plan whenever another is safe; 2 is a collision too soon for a later plan to avoid
 
 
 TERM = Terms(*range(len(Terms._fields)))
@@ -69,7 +69,8 @@ DISCOUNT = math.exp(-FORECAST_SECONDS / 4.0)
 FORECAST_DISCOUNT = math.exp(-FORECAST_SECONDS / 2.2)
 
 _CERTAIN_FRAMES = 15  # a collision or leaving the road within these 3 s makes a plan unsafe
-_IMMINENT_FRAMES = 4  # and so does a time to collision under nuPlan's bound within these 0.8 s
+_UNAVOIDABLE_FRAMES = 8  # a collision within these 1.6 s is worse than any other fault
+_IMMINENT_FRAMES = 4  # a time to collision under nuPlan's bound within these 0.8 s makes a plan unsafe too
 
 # Where discomfort begins. Each lies inside nuPlan's bound, which holds for a filtered signal.
 _COMFORTABLE_ACCELERATION = 1.9  # m/s2; nuPlan allows 2.4
@@ -191,7 +192,9 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     )
     if collision > 0:
         terms[TERM.collision] = collision * now.forecast_weight / FORECAST_SECONDS
-        terms[TERM.unsafe] = max(terms[TERM.unsafe], 1.0 * certain)
+        terms[TERM.unsafe] = max(terms[TERM.unsafe], 1.0 * certain + (now.number <= _UNAVOIDABLE_FRAMES))
+        if certain:  # comfort must not soften the braking before a collision
+            terms[TERM.discomfort] = terms[TERM.acceleration] = terms[TERM.jerk] = 0.0
         return True
     off_road = _off_road(roads, map_index, box, lanes)
     overrun = station + own[OWN.front] - own[OWN.stop_line]

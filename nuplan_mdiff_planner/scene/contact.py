@@ -20,7 +20,7 @@ def is_pushing(ego: Rectangle, speed: float, about: Array, state: Array, was_pus
     forward, left = to_frame(state[FUTURE.x] - ego.x, state[FUTURE.y] - ego.y, ego.cos, ego.sin)
     cosine = to_frame(state[FUTURE.cos], state[FUTURE.sin], ego.cos, ego.sin)[0]
     if was_pushing:
-        return forward < 0 or about[OBJECT.moving] > 0
+        return forward < ego.half_length or about[OBJECT.moving] > 0
     in_line = about[OBJECT.kind] == KIND.vehicle and cosine > _SAME_WAY_COSINE and abs(left) < _IN_LINE
     from_behind = about[OBJECT.kind] == KIND.vehicle and about[OBJECT.moving] > 0 and forward < -ego.half_length
     return from_behind or (in_line and (forward < 0 or state[FUTURE.speed] * cosine > speed + _LEAVING_SPEED))

@@ -42,6 +42,8 @@ _PERSON_MEMORY_STEPS = 8  # people are small, and are lost for longer
 _TREND_STEPS = 5
 _LEAST_SPEED = 0.35  # m/s; below it, velocity is taken for noise
 _RANGE = 130.0  # m
+_FOLLOWER_ASIDE = 1.7  # m within which a vehicle behind the ego follows it, and must keep its own distance
+_JOINING_OFFSET, _JOINING_ASIDE = 1.0, 0.9  # the same while the ego is that far from the lane that it joins
 _SIDE_MARGIN = 0.15  # m beside the ego within which an object is in its way
 _STANDING_GAP = 2.0  # m that it stops behind one
 _HEADWAY = 0.9  # s that it allows for reacting to one
@@ -231,7 +233,8 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
             + future[0, FUTURE.sin] * line_value(line, station, LINE.sin)
             > 0.7
         )
-        follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < 1.7
+        in_line = _FOLLOWER_ASIDE if abs(own[OWN.offset]) < _JOINING_OFFSET else _JOINING_ASIDE
+        follows = behind and same_way and abs(future[0, FUTURE.offset] - own[OWN.offset]) < in_line
         touches = separation(ego, load_rectangle(future[0], 0)) <= 0
         if touches and is_pushing(ego, own[OWN.speed], objects[i], future[0], box[BOX.track] == pusher):
             scene.memory[b, MEMORY.pusher] = box[BOX.track]

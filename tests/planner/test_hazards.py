@@ -53,6 +53,11 @@ def test_an_emergency_stop_is_hard_at_low_speed(strategy):
     assert egos[..., EGO.speed].min() > -0.1
 
 
+def test_a_collision_that_cannot_be_avoided_is_braked_for_in_full():
+    egos, _ = drive([episode([person(BUMPER + 3)], ONE_LANE, 9, 10)], PlannerConfig().policy())
+    assert egos[0, 3, EGO.acceleration] < -5
+
+
 def amber(now):
     return COLOUR.green if now < 0 else COLOUR.yellow if now < 3 else COLOUR.red
 

@@ -60,7 +60,7 @@ def test_the_check_tells_safe_plans_from_unsafe_ones():
     scenes = [episode(), episode([Actor(20, 0)]), episode(start=(0, 0, -0.4)), episode(red_from=-5, start=(30, 0, 0))]
     context = first_context(scenes)
     terms = check_plans(context, straight_plans(context.seen.ego, 10.0)[:, None])[:, 0]
-    assert terms[:, TERM.unsafe].tolist() == [0, 1, 1, 1]
+    assert terms[:, TERM.unsafe].tolist() == [0, 2, 1, 1]
     assert (terms[:, [TERM.collision, TERM.off_road, TERM.stop_line]] > 0).tolist() == [
         [False] * 3,
         *np.eye(3, dtype=bool).tolist(),
