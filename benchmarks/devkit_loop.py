@@ -41,13 +41,15 @@ from nuplan.planning.simulation.trajectory.interpolated_trajectory import Interp
 from omegaconf import OmegaConf
 
 from benchmarks.drives import VEHICLE_PERIOD, Drive
+from nuplan_mdiff_planner.analysis.results import OPEN_LOOP
 from nuplan_mdiff_planner.devkit.observer import ego_row
+from nuplan_mdiff_planner.devkit.run_folder import CHALLENGES, metric_names
 from simulator_accel import NUPLAN_METRICS, Episode
 from simulator_accel.columns import PLAN_POSES
 from simulator_accel.files.logs import ScenarioKey
 
 _CONFIG = Path(script.__path__[0]) / "config"
-_OBSERVATIONS = {"replay": "box_observation", "reactive": "idm_agents_observation"}
+_OBSERVATIONS = {"replay": "box_observation", "reactive": "idm_agents_observation", OPEN_LOOP: "box_observation"}
 _FILE_READS = (
     "get_time_point",
     "get_mission_goal",
@@ -85,17 +87,17 @@ class CoursePlanner:
 
 class Outcome(NamedTuple):
     history: Any
-    metrics: np.ndarray  # [NUPLAN_METRICS]
+    metrics: np.ndarray  # in the order of `metric_names`
     stepping_seconds: float  # CPU time, without the planner's
     scoring_seconds: float
 
 
-def open_scenario(key: ScenarioKey, maps_root: Path) -> NuPlanScenario:
+def open_scenario(key: ScenarioKey, maps_root: Path, seconds: float = 15.0) -> NuPlanScenario:
     """A tagged scenario that reads each thing from its log only once."""
     scenario = NuPlanScenario(
         *(str(key.log.parent), str(key.log), key.token, key.timestamp, key.scenario_type),
         *(str(maps_root), "nuplan-maps-v1.0", key.map_name),
-        ScenarioExtractionInfo(key.scenario_type, 15.0, -3.0, 0.5),
+        ScenarioExtractionInfo(key.scenario_type, seconds, -3.0, 0.5),
         get_pacifica_parameters(),
     )
     for name in _FILE_READS:
@@ -134,9 +136,9 @@ def configured(name: str, **arguments: Any) -> Any:
 
 
 @functools.cache
-def _metric_config() -> dict[str, Any]:
+def _metric_config(traffic: str) -> dict[str, Any]:
     folder = _CONFIG / "common" / "simulation_metric"
-    listed = OmegaConf.load(folder / "simulation_closed_loop_nonreactive_agents.yaml").defaults
+    listed = OmegaConf.load(folder / f"simulation_{CHALLENGES[traffic]}.yaml").defaults
     return {
         level: OmegaConf.merge(*(OmegaConf.load(folder / level / f"{name}.yaml") for name in names))
         for entry in listed
@@ -147,11 +149,13 @@ def _metric_config() -> dict[str, Any]:
 def simulate(scenario: NuPlanScenario, traffic: str, planner: Any) -> Outcome:
     model = KinematicBicycleModel(get_pacifica_parameters())
     controller = TwoStageController(scenario, configured("ego_controller/tracker/lqr_tracker"), model)
+    if traffic == OPEN_LOOP:
+        controller = configured("ego_controller/log_play_back_controller", scenario=scenario)
     observations = configured(f"observation/{_OBSERVATIONS[traffic]}", scenario=scenario)
     simulation = Simulation(SimulationSetup(StepSimulationTimeController(scenario), observations, controller, scenario))
     with tempfile.TemporaryDirectory() as folder:
         settings = {"output_dir": folder, "metric_dir": "metrics", "selected_simulation_metrics": None}
-        config = OmegaConf.create({**settings, "simulation_metric": _metric_config()})
+        config = OmegaConf.create({**settings, "simulation_metric": _metric_config(traffic)})
         (scorer,) = build_metrics_engines(config, [scenario]).values()
 
     planning, began = 0.0, time.process_time()
@@ -170,7 +174,7 @@ def simulate(scenario: NuPlanScenario, traffic: str, planner: Any) -> Outcome:
     results = scorer.compute_metric_results(simulation.history, scenario)
     scoring = time.process_time() - driven
     scores = {result.name: result.metric_score for group in results.values() for result in group}
-    metrics = np.array([scores[name] for name in NUPLAN_METRICS], np.float64)
+    metrics = np.array([scores[name] for name in metric_names(traffic)], np.float64)
     return Outcome(simulation.history, metrics, driven - began - planning, scoring)
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .commands.options import add_planner_arguments, add_scenario_arguments, positive
+from .commands.options import add_data_arguments, add_planner_arguments, add_scenario_arguments, positive
 from .commands.viewing_options import add_viewing_commands
 from .errors import describe
 from .language import command as language
@@ -49,6 +49,10 @@ def _parser() -> argparse.ArgumentParser:
     for command in (simulate, evaluate, compare):
         command.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each scenario")
         command.add_argument("--json", action="store_true", help="print only one JSON object")
+
+    doctor = add("doctor", "commands.doctor.run", "check the installation, and say how to mend it")
+    add_data_arguments(doctor)
+    doctor.add_argument("--json", action="store_true", help="print only one JSON object")
 
     language.add_arguments(add("interpret", "language.command.run", "show which style each text asks for"))
 

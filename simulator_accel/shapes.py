@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import numpy as np
 import shapely
 
 FARTHEST = 100_000.0  # m from a map's origin; a vertex beyond is a placeholder, such as latitude and longitude 0
+NOWHERE = 1e12  # m
 _POLYGONS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
 
@@ -13,9 +16,20 @@ def _is_sound(xy: np.ndarray) -> np.ndarray:
     return (np.abs(xy) < FARTHEST).all(axis=1)
 
 
+def moved(shapes: np.ndarray, move: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """What the menders take. A vertex that is not finite goes far away, since GEOS ignores or refuses a NaN."""
+
+    def finite(xy: np.ndarray) -> np.ndarray:
+        xy = move(xy)
+        xy[~np.isfinite(xy)] = NOWHERE
+        return xy
+
+    with np.errstate(invalid="ignore"):
+        return shapely.transform(shapes, finite)
+
+
 def _has_bad_vertex(shapes: np.ndarray) -> np.ndarray:
-    xy, owner = shapely.get_coordinates(shapes, return_index=True)
-    return np.bincount(owner[~_is_sound(xy)], minlength=len(shapes)) > 0
+    return (np.abs(shapely.bounds(shapes)) >= FARTHEST).any(axis=1)
 
 
 def _sound_vertices(shape: shapely.Geometry | None) -> np.ndarray:
@@ -51,6 +65,10 @@ def mend_lines(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def mend_polygons(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `mend_lines`, for areas."""
     faulty, mended = ~np.isin(shapely.get_type_id(shapes), _POLYGONS) | _has_bad_vertex(shapes), shapes.copy()
+    for index in np.flatnonzero(
+        shapely.get_num_interior_rings(shapes) + (shapely.get_num_geometries(shapes) > 1)
+    ):  # bounds leave holes out
+        faulty[index] |= not _is_sound(shapely.get_coordinates(shapes[index])).all()
     mended[faulty] = [_polygon(shape) for shape in shapes[faulty]]
     return mended, faulty
 

@@ -12,12 +12,16 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(intermixed=parser)  # or an option after DATA_ROOT would make argparse take it as left out
     parser.add_argument(
         "data_root", metavar="DATA_ROOT", nargs="?", help="holds nuplan-v1.1/ (default: NUPLAN_DATA_ROOT)"
     )
     parser.add_argument("--split", help="such as mini or trainval (default: the one present)")
+
+
+def add_scenario_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
     parser.add_argument(
         "--filter",
         type=Path,

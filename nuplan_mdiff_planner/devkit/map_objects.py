@@ -14,7 +14,7 @@ from nuplan.common.maps.abstract_map import AbstractMap
 from nuplan.common.maps.maps_datatypes import SemanticMapLayer, StopLineType
 
 from simulator_accel import RoadMap
-from simulator_accel.files import LaneParts, assemble_map, map_origin, mend_lines, mend_polygons
+from simulator_accel.files import LaneParts, assemble_map, map_origin, mend_lines, mend_polygons, moved
 
 _EVERYWHERE = 1e8  # m
 _LINK_LENGTH = 0.2  # m
@@ -51,7 +51,7 @@ class _Reader:
         return list(found.get(layer) or ())
 
     def _local(self, shapes: Sequence[Any]) -> np.ndarray:
-        return shapely.transform(np.array(shapes, object), lambda xy: xy - self.origin)
+        return moved(np.array(shapes, object), lambda xy: xy - self.origin)
 
     def polygons(self, objects: Sequence[Any]) -> np.ndarray:
         return mend_polygons(self._local([_optional(lambda item=item: item.polygon) for item in objects]))[0]

@@ -45,6 +45,7 @@ class DevkitRun(NamedTuple):
     overrides: Overrides
     workers: int
     keep_logs: bool
+    seconds: int | None = None  # at which to cut each closed-loop scenario short
 
 
 def open_loop_seconds(key: ScenarioKey) -> int:
@@ -231,7 +232,7 @@ def simulate(run: DevkitRun, output: Path) -> Result:
     try:
         with FileLock(state / "lock", timeout=0):
             chosen = [
-                [str(key.log), *key[1:5], open_loop_seconds(key) if run.challenge == OPEN_LOOP else None]
+                [str(key.log), *key[1:5], open_loop_seconds(key) if run.challenge == OPEN_LOOP else run.seconds]
                 for key in _resume(run, output)
             ]
             (state / "chosen.json").write_text(json.dumps(chosen))

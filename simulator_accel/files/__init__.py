@@ -1,10 +1,10 @@
 """Readers of nuPlan's logs and maps, and the cache."""
 
 from ..folders import private_folder
-from ..shapes import mend_lines, mend_polygons
+from ..shapes import mend_lines, mend_polygons, moved
 from .atomic import atomic_write
 from .cache import episode_path, map_path, write_episode, write_map
-from .dataset import MAP_INDEX, find_maps_root
+from .dataset import MAP_INDEX, find_maps_root, find_splits
 from .logs import (
     UNTAGGED,
     BrokenScenario,
@@ -30,6 +30,7 @@ __all__ = [
     "atomic_write",
     "episode_path",
     "find_maps_root",
+    "find_splits",
     "list_scenarios",
     "list_tags",
     "localise_boxes",
@@ -38,6 +39,7 @@ __all__ = [
     "map_path",
     "mend_lines",
     "mend_polygons",
+    "moved",
     "private_folder",
     "read_episode",
     "read_map",

@@ -54,6 +54,11 @@ def _logs_in(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.]*.db"))
 
 
+def find_splits(root: Path) -> dict[str, Path]:
+    folders = [*root.glob("nuplan-v1.1/*"), *root.glob("nuplan-v1.1/splits/*")]
+    return {folder.name: folder for folder in sorted(folders) if _logs_in(folder)}
+
+
 class Dataset:
     """`root` holds `nuplan-v1.1/`, and is NUPLAN_DATA_ROOT by default. Without `split`, the one present is used."""
 
@@ -63,8 +68,7 @@ class Dataset:
             raise ValueError("name the DATA_ROOT that holds nuplan-v1.1/, or set NUPLAN_DATA_ROOT")
         self.root = Path(root).expanduser().resolve()
         self.maps_root = find_maps_root(self.root)
-        folders = [*self.root.glob("nuplan-v1.1/*"), *self.root.glob("nuplan-v1.1/splits/*")]
-        splits = {folder.name: folder for folder in sorted(folders) if _logs_in(folder)}
+        splits = find_splits(self.root)
         if not splits:
             raise FileNotFoundError(f"there are no .db logs in any split of {self.root / 'nuplan-v1.1'}")
         if split is None and len(splits) > 1:

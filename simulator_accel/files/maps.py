@@ -16,14 +16,13 @@ import pyproj
 import shapely
 
 from ..road_map import RoadMap
-from ..shapes import FARTHEST, mend_lines, mend_polygons
+from ..shapes import FARTHEST, NOWHERE, mend_lines, mend_polygons, moved
 from .database import open_database
 from .map_parts import LaneParts, assemble_map, number, some
 
 logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64, 0, 0, 0)  # by the flag in a GeoPackage geometry header
-_NOWHERE = 1e12  # m
 _LINE_LAYERS = ("baseline_paths", "boundaries", "lane_connectors")
 _AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
 _CONNECTOR_POLYGONS = "gen_lane_connectors_scaled_width_polygons"
@@ -41,6 +40,7 @@ class _Layers:
             raise sqlite3.DataError("its meta table names no projectedCoordSystem")
         self._projection = _system("its meta table", found[0])
         self.faults: list[str] = []
+        self.origin = np.zeros(2)
         self.origin = map_origin(self._projected("lanes_polygons")[0])
 
     def has(self, layer: str) -> bool:
@@ -59,14 +59,14 @@ class _Layers:
         transformer = _transformer(_system(f"its layer {layer}", *found[1:]), self._projection)
         with np.errstate(invalid="ignore"):
             shapes = shapely.from_wkb(np.array([_wkb(row[0]) for row in rows], object), on_invalid="ignore")
-            shapes = shapely.transform(shapes, lambda xy: _finite(np.column_stack(transformer.transform(*xy.T))))
+        shapes = moved(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)) - self.origin)
         return [shapes, *([row[i] for row in rows] for i in range(1, len(columns) + 2))]
 
     def read(self, layer: str, *columns: str) -> list[Any]:
         """The geometries, their ids, and then a list for each column, in the table's order."""
         shapes, ids, *values = self._projected(layer, *columns)
         mend = mend_lines if layer in _LINE_LAYERS else mend_polygons
-        shapes, faulty = mend(shapely.transform(shapes, lambda xy: xy - self.origin))
+        shapes, faulty = mend(shapes)
         self.faults += [f"{layer} {ids[index]}" for index in np.flatnonzero(faulty)]
         return [shapes, ids, *values]
 
@@ -78,16 +78,11 @@ class _Layers:
 def map_origin(lanes: np.ndarray) -> np.ndarray:
     """The middle of the lanes' bounds, which a few stray vertices do not move."""
     xy = shapely.get_coordinates(lanes)
-    xy = xy[(np.abs(xy) < _NOWHERE).all(axis=1)]
+    xy = xy[(np.abs(xy) < NOWHERE).all(axis=1)]
     if not len(xy):
         raise ValueError("it has no lanes")
     xy = xy[(np.abs(xy - np.percentile(xy, 50, axis=0, method="lower")) < FARTHEST).all(axis=1)]
     return ((xy.min(axis=0) + xy.max(axis=0)) / 2).round()
-
-
-def _finite(xy: np.ndarray) -> np.ndarray:
-    """GEOS refuses a ring that ends in NaN, so such a vertex waits far away until it is dropped."""
-    return np.nan_to_num(xy, nan=_NOWHERE, posinf=_NOWHERE, neginf=_NOWHERE)
 
 
 def _wkb(blob: bytes | None) -> bytes | None:

@@ -58,6 +58,17 @@ def test_a_whole_remote_drive_misses_no_deadline(port, dataset):
     assert result["metrics"]["drivable_area_compliance"] == result["metrics"]["ego_is_making_progress"] == 1
 
 
+def test_the_open_loop_errors_are_those_of_a_local_planner(port, dataset):
+    from benchmarks.devkit_loop import open_scenario, simulate
+    from nuplan_mdiff_planner.planner import MDiffPlanner
+
+    key = dataset.tagged_scenarios()[0]
+    remote = drive(key, dataset.maps_root, "open_loop", port)
+    scenario = open_scenario(key, dataset.maps_root, len(remote["step_seconds"]) / 10)
+    local = simulate(scenario, "open_loop", MDiffPlanner(strategy="comfortable", intensity=0.5))
+    assert list(remote["metrics"].values()) == pytest.approx(local.metrics, abs=0.03)
+
+
 @pytest.mark.parametrize(
     ("arguments", "variables", "message"),
     [
@@ -73,6 +84,7 @@ def test_a_whole_remote_drive_misses_no_deadline(port, dataset):
 )
 def test_bad_input_is_refused_before_listening(generated_root, monkeypatch, capsys, arguments, variables, message):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
+        monkeypatch.delenv("NUPLAN_MAPS_ROOT", raising=False)
         usual = {"NUPLAN_DATA_ROOT": generated_root, "SUBMISSION_CONTAINER_PORT": taken.getsockname()[1]}
         for name, value in {**usual, **variables}.items():
             monkeypatch.setenv(name, str(value))
