@@ -28,7 +28,7 @@ from simulator_accel.kernel_api import (
 from ..scene.context import SceneContext
 from ..scene.frenet import locate
 from ..scene.layout import FORECAST_FRAMES, FORECAST_SECONDS, OWN, Scene, vehicle_of
-from .costs import DISCOUNT, FORECAST_DISCOUNT, TERM, Frame, add_frame_costs, add_step_costs
+from .costs import DISCOUNT, FORECAST_DISCOUNT, TERM, Frame, add_frame_costs, add_step_costs, put_safety_first
 
 _STEPS_PER_FRAME = round(FORECAST_SECONDS / STEP_SECONDS)
 CHECKED_POSES = (FORECAST_FRAMES - 1) * _STEPS_PER_FRAME + LOOK_AHEAD + 1
@@ -78,9 +78,10 @@ def check_plan(
             number, vehicle_rectangle(ego, vehicle), speed, station, offset, station - before, weight, forecast_weight
         )
         if add_frame_costs(roads, map_index, scene, b, now, work.lanes[row], terms):
-            return
+            break
         weight *= DISCOUNT
         forecast_weight *= FORECAST_DISCOUNT
+    put_safety_first(terms)
 
 
 @Kernel

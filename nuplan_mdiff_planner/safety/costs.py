@@ -83,6 +83,7 @@ _COMFORTABLE_CORNERING = 3.5  # m/s2; 4.89
 _ACCELERATION_STIFFNESS, _JERK_STIFFNESS, _YAW_RATE_STIFFNESS, _CORNERING_STIFFNESS = 40, 5, 200, 2
 _JERK_KNEE = 3  # m/s3 beyond which the cost grows only linearly, so that it never outweighs an emergency
 _HANDOVER_STEPS, _HANDOVER_FACTOR = 8, 12  # nuPlan's filter does not smooth the jerk at a drive's start
+_MOST_DISCOMFORT = 30.0  # that counts against an unsafe plan: about one second of a close call
 _SWERVE_AT_REST, _SWERVE_PER_SPEED = 2, 0.15  # per (m/s)2: a passenger feels yaw times speed
 
 _IN_LANE_OFFSET = 0.4  # m within which all of the car is in a lane of usual width
@@ -193,8 +194,6 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     if collision > 0:
         terms[TERM.collision] = collision * now.forecast_weight / FORECAST_SECONDS
         terms[TERM.unsafe] = max(terms[TERM.unsafe], 1.0 * certain + (now.number <= _UNAVOIDABLE_FRAMES))
-        if certain:  # comfort must not soften the braking before a collision
-            terms[TERM.discomfort] = terms[TERM.acceleration] = terms[TERM.jerk] = 0.0
         return True
     off_road = _off_road(roads, map_index, box, lanes)
     overrun = station + own[OWN.front] - own[OWN.stop_line]
@@ -222,3 +221,11 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
         _CENTRING_COST * offset * offset / (1 + offset * offset) + _OFFSET_COST * abs(offset)
     )
     return False
+
+
+@scalar
+def put_safety_first(terms: Array) -> None:
+    """Finishes a plan's terms. Among plans that are all unsafe, comfort must not soften the braking."""
+    if terms[TERM.unsafe] > 0:
+        terms[TERM.discomfort] = min(terms[TERM.discomfort], _MOST_DISCOMFORT) * (terms[TERM.collision] == 0)
+        terms[TERM.acceleration] = terms[TERM.jerk] = 0.0
