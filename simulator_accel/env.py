@@ -1,10 +1,11 @@
-"""A vector environment for reinforcement learning, with Gymnasium's conventions and torch tensors."""
+"""A vector environment for reinforcement learning, with plans as actions, on either device."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,7 +21,7 @@ def has_crashed(metrics: Tensor) -> Tensor:
 class DrivingEnv:
     """Actions are plans, as in `Simulation`. An at-fault crash or leaving the road terminates; the log's end truncates.
 
-    Finished rows restart at once on a random scenario, which is Gymnasium's same-step autoreset mode.
+    Finished rows restart at once on a random scenario. For Gymnasium, see `nuplan_mdiff_planner.environment`.
     """
 
     def __init__(
@@ -37,13 +38,13 @@ class DrivingEnv:
         self.restart(torch.arange(self.num_envs))
         return self.simulation.observation, {}
 
-    def step(self, plans: Tensor) -> tuple[Observation, Tensor, Tensor, Tensor, dict[str, Any]]:
+    def step(self, plans: Tensor | np.ndarray) -> tuple[Observation, Tensor, Tensor, Tensor, dict[str, Any]]:
         """Returns the observation, reward, terminated, truncated and info. The next step overwrites the observation.
 
         `info["terms"]` is [num_envs, METRIC] for this step. When rows finish, `final_rows` names them, and
         `final_obs`, `final_episodes` and `final_metrics` hold their last observation, scenario and whole-drive metrics.
         """
-        terms = self.simulation.scored_step(plans)[:, 0]
+        terms = self.simulation.scored_step(torch.as_tensor(plans))[:, 0]
         terminated = has_crashed(terms)
         truncated = self.simulation.over & ~terminated
         info: dict[str, Any] = {"terms": terms}

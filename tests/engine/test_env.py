@@ -60,6 +60,12 @@ def test_only_finished_rows_restart_and_the_seed_decides_where():
     assert run(0) == run(0) != run(1)
 
 
+def test_plans_may_be_numpy_arrays():
+    env = DrivingEnv(Scenarios([episode()]), 1)
+    observation, *_ = env.step(straight_plans(env.simulation.observation.ego, 10.0).numpy())
+    assert observation.ego[0, 0] == pytest.approx(1.0)
+
+
 def test_candidates_rank_the_safe_plan_first():
     env = DrivingEnv(Scenarios([episode([Actor(25, 0, 10)])]), 3)
     plans = torch.stack([straight_plans(env.simulation.observation.ego, speed) for speed in (0.0, 10.0, 25.0)], dim=1)
@@ -70,7 +76,7 @@ def test_candidates_rank_the_safe_plan_first():
 
 def test_the_manuals_example_runs(monkeypatch):
     manual = (ROOT / "docs" / "engine.md").read_text()
-    example = re.search(r"## The environment\n.*?```python\n(.*?)```", manual, re.S)[1]
+    example = re.search(r"## The tensor environment\n.*?```python\n(.*?)```", manual, re.S)[1]
     assert len(example.splitlines()) < 20
     monkeypatch.chdir(ROOT)
     names = {}
