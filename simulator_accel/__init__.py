@@ -21,6 +21,15 @@ from .episode import Episode
 from .files.cache import Cache
 from .files.dataset import Dataset
 from .launch import map_arrays, resolve_device, to_device
+from .review import (
+    COMFORT_BOUNDS,
+    LEAST_TIME_TO_COLLISION,
+    LONGEST_TIME_TO_COLLISION,
+    Fault,
+    Review,
+    Snapshot,
+    review_drive,
+)
 from .road_map import RoadMap
 from .simulation import TRAFFIC_MODES, Scenarios, Simulation
 from .state import Observation
@@ -28,10 +37,13 @@ from .state import Observation
 __all__ = [
     "BOX",
     "COLOUR",
+    "COMFORT_BOUNDS",
     "EGO",
     "HISTORY_FRAMES",
     "KIND",
+    "LEAST_TIME_TO_COLLISION",
     "LIGHT",
+    "LONGEST_TIME_TO_COLLISION",
     "METRIC",
     "NUPLAN_METRICS",
     "PLAN_POSES",
@@ -42,12 +54,16 @@ __all__ = [
     "Dataset",
     "DrivingEnv",
     "Episode",
+    "Fault",
     "Observation",
+    "Review",
     "RoadMap",
     "Scenarios",
     "Simulation",
+    "Snapshot",
     "has_crashed",
     "map_arrays",
     "resolve_device",
+    "review_drive",
     "to_device",
 ]
