@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("training", type=Path, help="a cache, from which the recipe selects one window")
     parser.add_argument("test", type=Path, help="a cache, driven unchecked with reactive traffic")
     parser.add_argument("--iterations", type=int, default=12)
-    parser.add_argument("--selection", type=Path, help="the selection folder of an rft run on the same cache")
+    parser.add_argument("--selection", type=Path, help="the folder under selection/ of an rft run on the same cache")
     options = parser.parse_args()
     start, test = load_checkpoint(bundled_checkpoint("imitation")), Cache(options.test).episodes()
     recipe = RftRecipe(iterations=options.iterations, bfloat16=False)
