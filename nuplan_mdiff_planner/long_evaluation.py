@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -16,8 +18,8 @@ import torch
 from torch import distributed
 from tqdm import tqdm
 
-from simulator_accel import KIND, METRIC, NUPLAN_METRICS, STEP_SECONDS, Dataset
-from simulator_accel.files import ScenarioKey, private_folder, read_episode
+from simulator_accel import KIND, METRIC, NUPLAN_METRICS, STEP_SECONDS, Dataset, RoadMap
+from simulator_accel.files import ScenarioKey, private_folder, read_episode, read_map
 
 from .analysis.results import Result, ScenarioResult, failure, identity, read_result, write_result
 from .errors import describe
@@ -29,6 +31,7 @@ from .workers import parallel_map
 logger = logging.getLogger(__name__)
 
 _PATIENCE = timedelta(days=1)  # machines finish at their own pace
+_held: dict[tuple[Path, str], RoadMap] = {}  # this process's maps, by run and name
 
 
 class _Batch(NamedTuple):
@@ -53,21 +56,36 @@ def _row(key: ScenarioKey, outcome: Outcome, index: int) -> ScenarioResult:
     )
 
 
-@functools.lru_cache(maxsize=1)
-def _dataset(root: Path, split: str, run: Path) -> Dataset:
-    """A worker keeps its maps for the length of a run."""
-    return Dataset(root, split)
+def _hold_maps(dataset: Dataset, batch: _Batch) -> dict[str, RoadMap]:
+    """Batches come map by map, and a city takes hundreds of megabytes, so a worker keeps only what this one needs."""
+    wanted = dict.fromkeys((batch.path.parent, key.map_name) for key in batch.keys)
+    for unused in _held.keys() - wanted.keys():
+        del _held[unused]
+        gc.collect()
+    for run, name in wanted:
+        if (run, name) not in _held:  # a bad map stops the run, whereas a bad scenario only fails itself
+            _held[run, name] = read_map(dataset.map_path(name), name)
+    return {name: _held[run, name] for run, name in wanted}
+
+
+def _batches(keys: Sequence[ScenarioKey], length: int, folder: Path) -> list[_Batch]:
+    """Small maps share a batch. A map that fills half a batch has its own."""
+    counts = Counter(key.map_name for key in keys)
+    groups: dict[str | None, list[ScenarioKey]] = defaultdict(list)
+    for key in sorted(keys, key=lambda key: key.map_name):
+        groups[key.map_name if 2 * counts[key.map_name] >= length else None].append(key)
+    parts = [group[at : at + length] for group in groups.values() for at in range(0, len(group), length)]
+    return [_Batch(part, folder / f"{number}.json") for number, part in enumerate(parts)]
 
 
 def _drive(
     root: Path, split: str, config: PlannerConfig, traffic: str, threads: int, batch: _Batch
 ) -> list[ScenarioResult]:
     torch.set_num_threads(threads)
-    dataset, rows, episodes = _dataset(root, split, batch.path.parent), {}, {}
+    maps, rows, episodes = _hold_maps(Dataset(root, split), batch), {}, {}
     for key in batch.keys:
-        road_map = dataset.road_map(key.map_name)  # a bad map stops the run; a bad scenario only fails itself
         try:
-            episodes[key] = read_episode(key, road_map)
+            episodes[key] = read_episode(key, maps[key.map_name])
         except ValueError as error:
             rows[key] = failure(describe(error), NUPLAN_METRICS, **identity(key))
     if episodes:
@@ -121,8 +139,8 @@ def evaluate_scenarios(
     """In the order of `keys`. The batches are the same however the work is shared, and so is the result."""
     rank, size = rank_and_size()
     folder = private_folder("evaluations") / fingerprint(dataset, keys, config, traffic)
-    by_map, length = sorted(keys, key=lambda key: key.map_name), batch_size(config.device)
-    batches = [_Batch(by_map[at : at + length], folder / f"{at}.json") for at in range(0, len(keys), length)]
+    length = batch_size(config.device)
+    batches = _batches(keys, length, folder)
     if size > 1:
         distributed.init_process_group("gloo", timeout=_PATIENCE)
         if config.device == "cuda":
@@ -133,7 +151,7 @@ def evaluate_scenarios(
     rows = {(row.log_name, row.token): row for part in _gather(share, size) for row in part}
     if size > 1:
         distributed.destroy_process_group()
-    _dataset.cache_clear()
+    _held.clear()
     with contextlib.suppress(OSError):  # another process may be removing it too
         shutil.rmtree(folder)
     return [rows[key.log.stem, key.token] for key in keys]

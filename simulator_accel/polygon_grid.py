@@ -14,6 +14,7 @@ import shapely
 CELL_SIZE = 4.0
 REACH = 0.5  # m; distances to a polygon are exact up to this
 ANCHOR_X, ANCHOR_Y = 2.01371, 1.98713  # off centre, so that edges at round coordinates miss it
+_CHUNK = 500  # polygons at a time; a whole city at once would need gigabytes
 
 
 class _Grid(NamedTuple):
@@ -39,12 +40,16 @@ ENTRY = _Entry()
 
 def _cells_in(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every (column, row) that meets each of the boxes, and the box that it belongs to."""
-    low, high = np.split(np.floor(bounds / CELL_SIZE).astype(np.int64), 2, axis=1)
-    size = high - low + 1
-    counts = size.prod(axis=1)
-    box = np.repeat(np.arange(len(bounds)), counts)
-    within = np.arange(len(box)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return low[box] + np.column_stack(np.divmod(within, size[box, 1])), box
+    low, high = np.split(np.floor(bounds / CELL_SIZE).astype(np.int32), 2, axis=1)
+    columns, rows = (high - low + 1).T
+    counts = columns * rows
+    box = np.repeat(np.arange(len(bounds), dtype=np.int32), counts)
+    within = np.arange(len(box), dtype=np.int32) - np.repeat(np.cumsum(counts, dtype=np.int32) - counts, counts)
+    cells = np.repeat(low, counts, axis=0)
+    column, row = np.divmod(within, np.repeat(rows, counts))
+    cells[:, 0] += column
+    cells[:, 1] += row
+    return cells, box
 
 
 def _anchors(cells: np.ndarray) -> np.ndarray:
@@ -59,31 +64,46 @@ def _edges(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([xy[:-1], xy[1:]])[joined], polygon_of_part[part_of_ring[ring[1:][joined]]]
 
 
+def _survey(polygons: np.ndarray, first: int) -> tuple[np.ndarray, ...]:
+    """The grid's edges, with their cells and polygons. Then the cells whose anchor lies in a polygon, and in which."""
+    edges, edge_polygon = _edges(polygons)
+    starts, ends = edges[:, :2], edges[:, 2:]
+    edge_cells, edge = _cells_in(np.hstack([np.minimum(starts, ends) - REACH, np.maximum(starts, ends) + REACH]))
+    anchored = (edges[edge] - np.tile(_anchors(edge_cells), 2)).astype(np.float32)
+
+    solid = np.flatnonzero(~shapely.is_empty(polygons))
+    inner_cells, inner = _cells_in(shapely.bounds(polygons[solid]))
+    shapely.prepare(polygons)
+    holds = shapely.contains_xy(polygons[solid][inner], *_anchors(inner_cells).T)
+    shapely.destroy_prepared(polygons)
+    return anchored, edge_cells, first + edge_polygon[edge], inner_cells[holds], first + solid[inner[holds]]
+
+
 def build_grid(polygons: np.ndarray, layers: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:
     """Returns the grid [1, GRID], each cell's first entry, the entries in polygon order, and their edges.
 
     An edge is (x0, y0, x1, y1) from the anchor of its cell.
     """
-    edges, edge_polygon = _edges(polygons)
-    ends = edges.reshape(-1, 2, 2)
-    edge_cells, edge = _cells_in(np.hstack([ends.min(axis=1) - REACH, ends.max(axis=1) + REACH]))
-
-    solid = np.flatnonzero(~shapely.is_empty(polygons))
-    inner_cells, inner = _cells_in(shapely.bounds(polygons[solid]))
-    shapely.prepare(polygons)
-    holds = shapely.contains_xy(polygons[solid[inner]], *_anchors(inner_cells).T)
-
-    low = edge_cells.min(axis=0)
-    columns, rows = edge_cells.max(axis=0) - low + 1
-    edge_keys = (edge_cells - low) @ [rows, 1] * len(polygons) + edge_polygon[edge]
-    inner_keys = (inner_cells[holds] - low) @ [rows, 1] * len(polygons) + solid[inner[holds]]
-    order = np.argsort(edge_keys, kind="stable")
-    keys = np.union1d(edge_keys, inner_keys)
-    cell, polygon = np.divmod(keys, len(polygons))
-    edge_range = [np.searchsorted(edge_keys[order], keys + after) for after in (0, 1)]
-    return (
-        np.array([[*low, columns, rows, 0, 0]], np.int32),
-        np.searchsorted(cell, np.arange(columns * rows + 1)).astype(np.int32),
-        np.column_stack([layers[polygon], owners[polygon], np.isin(keys, inner_keys), *edge_range]).astype(np.int32),
-        (edges[edge] - np.tile(_anchors(edge_cells), 2))[order].astype(np.float32),
+    edges, edge_cells, edge_polygon, inner_cells, inner_polygon = map(
+        np.concatenate, zip(*(_survey(polygons[at : at + _CHUNK], at) for at in range(0, len(polygons), _CHUNK)))
     )
+    low = np.array([axis.min() for axis in edge_cells.T], np.int64)
+    columns, rows = [axis.max() for axis in edge_cells.T] - low + 1
+
+    def keys_of(cells: np.ndarray, polygon: np.ndarray) -> np.ndarray:
+        return ((cells[:, 0].astype(np.int64) - low[0]) * rows + cells[:, 1] - low[1]) * len(polygons) + polygon
+
+    edge_keys, inner_keys = keys_of(edge_cells, edge_polygon), np.sort(keys_of(inner_cells, inner_polygon))
+    del edge_cells, edge_polygon
+    order = np.argsort(edge_keys, kind="stable")
+    edge_keys = edge_keys[order]
+    keys = np.sort(np.concatenate([edge_keys, inner_keys]), kind="stable")
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    cell, polygon = np.divmod(keys, len(polygons))
+    entries = np.zeros((len(keys), len(ENTRY)), np.int32)
+    entries[:, ENTRY.layer], entries[:, ENTRY.owner] = layers[polygon], owners[polygon]
+    entries[np.searchsorted(keys, inner_keys), ENTRY.holds_anchor] = 1
+    entries[:, ENTRY.first_edge] = np.searchsorted(edge_keys, keys)
+    entries[:, ENTRY.end_edge] = np.append(entries[1:, ENTRY.first_edge], len(edge_keys))
+    first_entries = np.append(0, np.bincount(cell, minlength=columns * rows).cumsum()).astype(np.int32)
+    return np.array([[*low, columns, rows, 0, 0]], np.int32), first_entries, entries, edges[order]

@@ -140,7 +140,9 @@ class RoadMap:
         kinds = np.repeat(np.arange(len(layers)), [len(layer) for layer in layers])
         tolerances = np.where(np.isin(kinds, [LAYER.lane, LAYER.connector]), _LANE_TOLERANCE, _TOLERANCE)
         polygons = covered_areas(np.concatenate(layers))
-        grid = build_grid(shapely.simplify(polygons, tolerances), kinds, np.concatenate(owners))
+        grid = build_grid(
+            shapely.simplify(polygons, tolerances, preserve_topology=False), kinds, np.concatenate(owners)
+        )
         points, point_bounds = _centreline_points(self.centrelines)
         successor_bounds = np.cumsum([0] + [len(successors) for successors in self.successors])
         lanes = np.zeros((len(self.lane_ids), len(LANE)), np.int32)
@@ -182,7 +184,7 @@ class RoadMap:
 
 
 def _centreline_points(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    xy, owner = shapely.get_coordinates(shapely.simplify(lines, _TOLERANCE), return_index=True)
+    xy, owner = shapely.get_coordinates(shapely.simplify(lines, _TOLERANCE, preserve_topology=False), return_index=True)
     bounds = np.searchsorted(owner, np.arange(len(lines) + 1))
     last = bounds[1:] - 1
     steps = np.diff(xy, axis=0, append=xy[-1:])
@@ -195,6 +197,8 @@ def _centreline_points(lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def join_roads(maps: Sequence[RoadMap]) -> Roads:
     """Several maps in one set of arrays, with every index moved along."""
+    if len(maps) == 1:
+        return maps[0].roads
     parts = []
     start = dict.fromkeys(Roads._fields, 0)
     for road_map in maps:
