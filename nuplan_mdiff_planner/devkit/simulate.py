@@ -100,7 +100,7 @@ def _resume(run: DevkitRun, output: Path) -> list[ScenarioKey]:
     """Clears away what a stopped run left unfinished, and returns the scenarios that remain."""
     state, stamp = output / _STATE, output / _STATE / "fingerprint"
     wanted = fingerprint(run.dataset, run.keys, run.config, run.challenge, run.overrides)
-    scored = " ".join(path.name for path in output.glob(_SCENARIO_METRICS))
+    scored = {part for path in output.glob(_SCENARIO_METRICS) for part in path.name.split("_")}
     done = {path.stem for path in state.glob("drives/*.done") if path.stem in scored}
     if done and stamp.read_text() != wanted:
         raise FileExistsError(
