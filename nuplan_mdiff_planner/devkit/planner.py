@@ -29,6 +29,7 @@ from ..settings import PlannerConfig
 from ..strategy import Style
 from .numerics import check_numpy
 from .observer import Observer
+from .tail import with_forecast
 from .trajectory import to_trajectory
 from .worker_device import in_this_worker
 
@@ -157,8 +158,9 @@ class MDiffPlanner(AbstractPlanner):
         if instructed is not None:
             self._hold(instructed)
         drive.policy.set_style(drive.style)
-        plan = drive.decide(context).plan[0].cpu().numpy() + [*drive.observer.origin, 0]
-        return self._trajectory(plan, current_input.history.ego_states[-1])
+        plan = drive.decide(context).plan[0].cpu().numpy()
+        plan = with_forecast(plan, context.seen.ego[0].cpu().numpy(), context.scene.line[0].cpu().numpy())
+        return self._trajectory(plan + [*drive.observer.origin, 0], current_input.history.ego_states[-1])
 
     def _trajectory(self, plan: np.ndarray, now: EgoState) -> InterpolatedTrajectory:
         return to_trajectory(plan, now)

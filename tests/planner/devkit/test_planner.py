@@ -32,9 +32,10 @@ def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scena
     simulation = Simulation(Scenarios([episode]))
     plan = next(closed_loop(simulation, PlannerConfig().policy()))[1].plan
     simulation.step(plan)
+    plan = plan[:, :21]  # after 2 s, a trajectory is a forecast
     plan[0, 1] = simulation.observation.ego[0, :3]  # a trajectory's first step is the simulated one
     np.testing.assert_allclose(
-        first_plan(new_planner(), *inputs(scenario))[:, :2],
+        first_plan(new_planner(), *inputs(scenario))[:21, :2],
         plan[0, :, :2].numpy() + episode.road_map.origin,
         rtol=0,
         atol=1e-4,
