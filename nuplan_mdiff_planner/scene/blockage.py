@@ -24,6 +24,7 @@ HINDRANCE = _Hindrance()
 GRAZE = 0.3  # m that an object may reach into the ego's path and still be left to the network
 _SETTLED_FRAME = round(3.0 / FORECAST_SECONDS)  # by which an object has the speed that it will keep
 _DISPLACED = 0.9  # m from the lane's centre beyond which a standing vehicle is parked
+_OUT_OF_QUEUE = 1.4  # the same where it has something to wait for
 _SKEWED = 0.35  # m by which its skew widens a vehicle that has crashed
 _QUEUE_GAP = 12.0  # m between vehicles that queue together
 _RED_RANGE = 50.0  # m from a queue's head to its red light; more of the queue may be unseen
@@ -34,7 +35,6 @@ _LONG_QUEUE = 4  # standing vehicles that are taken for a queue wherever they ar
 _SIGHT = 55.0  # m; what holds a queue with a farther head may be unseen
 _HALT_STEPS = 50  # for which a vehicle that was seen to stop is expected to go on
 _PATIENCE_STEPS = 100  # after which one that stands with nothing to wait for is taken to stay
-_SHORT_PATIENCE_STEPS = 35  # the same for a lone vehicle with no light or sign before it
 _TRAFFIC_RANGE = 35.0  # m from the head within which it may wait for other traffic
 
 
@@ -139,6 +139,16 @@ def _has_cross_traffic(scene: Scene, b: int, head: float) -> bool:
 
 
 @scalar
+def is_queuing(scene: Scene, b: int, i: int) -> bool:
+    """Whether a standing object is a vehicle in the lane that waits for a light, a sign or a person."""
+    now = scene.futures[b, 0, i]
+    if scene.objects[b, i, OBJECT.kind] > KIND.bicycle or abs(now[FUTURE.offset]) > _OUT_OF_QUEUE:
+        return False
+    tail, head = now[FUTURE.station] - now[FUTURE.half_along], _queue_head(scene, b, i)[0]
+    return _must_wait(scene, b, tail, head) or _is_at_control(scene, b, tail, head, False)
+
+
+@scalar
 def classify(roads: Roads, map_index: int, scene: Scene, b: int, i: int) -> int:
     """The HINDRANCE that object `i` is. The memory notes when the ego's leader last moved or had a reason to wait."""
     memory, about, now = scene.memory[b], scene.objects[b, i], scene.futures[b, 0, i]
@@ -146,7 +156,7 @@ def classify(roads: Roads, map_index: int, scene: Scene, b: int, i: int) -> int:
     if about[OBJECT.kind] == KIND.pedestrian:
         return HINDRANCE.none
     is_parked = abs(now[FUTURE.offset]) > _DISPLACED or about[OBJECT.kind] > KIND.bicycle
-    if is_parked and not about[OBJECT.moving]:
+    if is_parked and not about[OBJECT.moving] and not is_queuing(scene, b, i):
         return HINDRANCE.lasting
     head, count, moves = _queue_head(scene, b, i)
     must_wait, at_control = _must_wait(scene, b, tail, head), _is_at_control(scene, b, tail, head, False)
@@ -159,9 +169,7 @@ def classify(roads: Roads, map_index: int, scene: Scene, b: int, i: int) -> int:
         or ((at_control or at_junction) and _has_cross_traffic(scene, b, head))
     ):
         memory[MEMORY.leader_excused] = step
-    is_overdue = step - max(memory[MEMORY.leader_moved], memory[MEMORY.leader_excused]) > (
-        _PATIENCE_STEPS if at_control or count > 1 else _SHORT_PATIENCE_STEPS
-    )
+    is_overdue = step - max(memory[MEMORY.leader_moved], memory[MEMORY.leader_excused]) > _PATIENCE_STEPS
     if must_wait or (at_control and not is_overdue) or now[FUTURE.speed_along] < now[FUTURE.speed] / 2:
         return HINDRANCE.none
     if about[OBJECT.moving]:

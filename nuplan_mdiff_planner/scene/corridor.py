@@ -5,7 +5,7 @@ from __future__ import annotations
 from simulator_accel import KIND
 from simulator_accel.kernel_api import FAR, Array, Roads, clip, distance_off_road, scalar
 
-from .blockage import GRAZE, intrusion, settled_speed
+from .blockage import GRAZE, HINDRANCE, intrusion, is_queuing, settled_speed
 from .frenet import line_point
 from .layout import BOUND, FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, LINE, OBJECT, OWN, STATIONS, Scene
 from .shift import shift_range
@@ -112,12 +112,16 @@ def bound_by_objects(scene: Scene, b: int, blocker: int, side: int) -> None:
             limits = scene.shaping.bounds[b, station, half]
             limits[BOUND.objects] = limits[BOUND.contact] = FAR
     for i in range(count):
-        objects[i, OBJECT.passed] = side != 0 and i == blocker
+        is_level = now[i, FUTURE.station] - now[i, FUTURE.half_along] < own[OWN.station] + own[OWN.front]
+        # A pass that meets the tail of a queue ends there.
+        objects[i, OBJECT.passed] = side != 0 and i == blocker and (is_level or own[OWN.hindrance] != HINDRANCE.none)
     for _ in range(_GATHERING_ROUNDS if side != 0 else 0):
         for i in range(count):
             if not objects[i, OBJECT.moving] and not objects[i, OBJECT.passed]:
                 is_obstacle = objects[i, OBJECT.kind] > KIND.bicycle and intrusion(own, now[i], 0.0) > GRAZE
-                objects[i, OBJECT.passed] = is_obstacle or _joins_blockage(scene, b, i, side)
+                objects[i, OBJECT.passed] = is_obstacle or (
+                    _joins_blockage(scene, b, i, side) and not is_queuing(scene, b, i)
+                )
     for i in range(count):
         if objects[i, OBJECT.passed]:
             _bound_by_object(scene, b, i, side)

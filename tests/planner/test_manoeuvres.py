@@ -55,10 +55,18 @@ def test_a_queue_is_not_passed(strategy):
         episode(queue, street(lanes=1, signalised=True), red_from=-5, steps=90),
         episode(queue[:1], sign, steps=90),
         episode(queue[:1], ONE_LANE, steps=90),
+        episode([Actor(56, -1.1)], street(lanes=1, signalised=True), red_from=-5, steps=90),
         episode([Actor(135), person], ONE_LANE, start=OPEN, steps=90),
     ]
     egos, _ = drive(scenes, PlannerConfig(strategy=strategy).policy())
     assert np.abs(egos[..., EGO.y]).max() < 0.7
+
+
+def test_passing_parked_cars_does_not_lead_past_a_queue():
+    others = [Actor(18, -1.5), Actor(24, -1.5), Actor(42), Actor(49), Actor(56)]
+    scene = episode(others, street(lanes=1, signalised=True), 6, 150, (-10, 0, 0), red_from=-5)
+    egos, _ = drive([scene], PlannerConfig().policy())
+    assert 24 < egos[0, -1, EGO.x] < 42 - 4.5 / 2 - 4.049
 
 
 @pytest.mark.parametrize(("strategy", "overtakes"), [("aggressive", True), ("conservative", False)])
