@@ -25,6 +25,7 @@ GRAZE = 0.3  # m that an object may reach into the ego's path and still be left 
 _SETTLED_FRAME = round(3.0 / FORECAST_SECONDS)  # by which an object has the speed that it will keep
 _DISPLACED = 0.9  # m from the lane's centre beyond which a standing vehicle is parked
 _OUT_OF_QUEUE = 1.4  # the same where it has something to wait for
+_NO_SQUEEZING = 1.5  # m by which a queuing vehicle counts as wider, or the network would nose up beside it
 _SKEWED = 0.35  # m by which its skew widens a vehicle that has crashed
 _QUEUE_GAP = 12.0  # m between vehicles that queue together
 _RED_RANGE = 50.0  # m from a queue's head to its red light; more of the queue may be unseen
@@ -171,6 +172,7 @@ def classify(roads: Roads, map_index: int, scene: Scene, b: int, i: int) -> int:
         memory[MEMORY.leader_excused] = step
     is_overdue = step - max(memory[MEMORY.leader_moved], memory[MEMORY.leader_excused]) > _PATIENCE_STEPS
     if must_wait or (at_control and not is_overdue) or now[FUTURE.speed_along] < now[FUTURE.speed] / 2:
+        about[OBJECT.reach] += _NO_SQUEEZING * (not about[OBJECT.moving])
         return HINDRANCE.none
     if about[OBJECT.moving]:
         return HINDRANCE.single if count == 1 else HINDRANCE.traffic

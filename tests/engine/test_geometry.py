@@ -21,7 +21,10 @@ def random_pairs(count):
     for _ in range(count):
         # Parallel sides are the special case of the separating-axis test.
         headings = rng.uniform(-4, 4, 2) if rng.random() < 0.7 else rng.integers(4, size=2) * math.pi / 2
-        yield [(*rng.uniform(-5, 5, 2), math.cos(a), math.sin(a), *rng.uniform(0.1, 4, 2)) for a in headings]
+        yield [
+            geometry.Rectangle(*rng.uniform(-5, 5, 2), math.cos(a), math.sin(a), *rng.uniform(0.1, 4, 2))
+            for a in headings
+        ]
 
 
 def polygon(rectangle, travel=0.0):

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from ..workers import parallel_map
+from nuplan_mdiff_planner.workers import parallel_map
+
 from .city import draw_bundled_city, read_city
 from .district import district
 from .drivers import Scripted
