@@ -29,6 +29,7 @@ _BODY = np.array([0.5 + 0.5j, -0.5 + 0.5j, -0.5 - 0.5j, 0.5 - 0.5j])
 _NOSE = np.array([0.16 + 0.3j, 0.38, 0.16 - 0.3j])
 _SHAPE_COLUMNS = [BOX.x, BOX.y, BOX.heading, BOX.length, BOX.width]
 _LEAD = 0.3  # of the view's width and height, by which its centre is ahead of the ego
+_LETTERS_PER_INCH = 16  # of a caption
 _DOTTED, _DASHED = (0, (1, 1.6)), (0, (3.5, 2))
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": COLOURS["paper"], "alpha": 0.8, "linewidth": 0}
 
@@ -155,11 +156,9 @@ class BirdsEye:
         self._predictions.set_segments(_paths(step.predictions))
         self._show_plans(step)
         self._show_boxes(step, {reason.track: COLOURS["ink"], **dict.fromkeys(blamed, COLOURS["fault"])})
-        caption = f"{trace.times[index]:.1f} s   {trace.speeds[index]:.1f} m/s   {reason.text}"
-        letters = int(self._axes.bbox.width / self._axes.figure.dpi * 15)
-        self._caption.set_text(
-            caption if len(caption) <= letters else textwrap.shorten(caption, letters, placeholder="…")
-        )
+        motion = f"{trace.times[index]:.1f} s  ·  {trace.speeds[index]:.1f} m/s  ·  "
+        room = int(self._axes.bbox.width / self._axes.figure.dpi * _LETTERS_PER_INCH) - len(motion)
+        self._caption.set_text(motion + textwrap.shorten(reason.text, room, placeholder="…"))
 
     def _show_plans(self, step: Step) -> None:
         order = np.argsort(np.where(step.unsafe, np.inf, step.costs))[::-1]  # the best is drawn last

@@ -44,7 +44,7 @@ def _gif_palette() -> Image.Image:
     colours = np.array([*named, *COST_SCALE([0.25, 0.5, 0.75])[:, :3]])
     grounds = np.array([to_rgb(COLOURS[name]) for name in ("paper", "road")])
     blends = np.concatenate([ground + share * (colours - ground) for ground in grounds for share in (0.2, 0.45, 0.7)])
-    blends = blends[abs(blends[:, None] - colours).max(-1).min(-1) > 0.025]  # or Pillow may take one for a plain colour
+    blends = blends[abs(blends[:, None] - colours).max(-1).min(-1) > 0.04]  # or Pillow may take one for a plain colour
     palette = Image.new("P", (1, 1))
     palette.putpalette(np.rint(255 * np.concatenate([colours, blends])).astype(np.uint8).tobytes())
     return palette

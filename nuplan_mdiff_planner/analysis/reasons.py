@@ -24,7 +24,7 @@ _OBJECTIONS = {
     "off_road": "would cross the road's edge",
     "wrong_way": "would not run along a lane",
     "speeding": "would break the speed limit",
-    "discomfort": "would near nuPlan's comfort bounds",
+    "discomfort": "would come close to nuPlan's comfort bounds",
     "progress": "makes less progress",
     "overspeed": "is faster than the road suggests",
     "acceleration": "changes speed more",
@@ -202,5 +202,5 @@ def reason_for(step: Step) -> Reason:
         return _free_road(step.road)
     if is_picking_up:
         return Reason("Speeding up")
-    motion = "Standing" if speed < _STANDING else "Driving slowly"
-    return _hazard_of_hurrying(step, speed) or Reason(f"{motion}: the network prefers it, with no hazard near", True)
+    motion = "Standing" if speed < _STANDING else "Going slower"
+    return _hazard_of_hurrying(step, speed) or Reason(f"{motion} by preference; no hazard ahead", True)

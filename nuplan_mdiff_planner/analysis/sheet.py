@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from simulator_accel import EGO, STEP_SECONDS
+from simulator_accel import STEP_SECONDS
 
 from .birds_eye import BirdsEye, candidate_colours, legend_entries
 from .findings import TITLES
@@ -60,10 +60,7 @@ class Sheet:
         self._canvas, self._background = FigureCanvasAgg(self.figure), None
         self._colours = [DRIVERS[i % len(DRIVERS)] for i in range(len(traces))]
 
-        camera, street = Camera.for_drives(traces), lay_street(traces)
-        if moment is not None:
-            speed = max(speeds_along(trace.steps[moment].candidates).mean(-1).max() for trace in traces)
-            camera = Camera.fitting(first.egos[moment, EGO.heading], speed)
+        camera, street = Camera.for_drives(traces, moment), lay_street(traces)
         width, self._views = (_WIDTH - 2 * _MARGIN + _GAP) / columns - _GAP, []
         for i, (trace, colour) in enumerate(zip(traces, self._colours)):
             left, top = (

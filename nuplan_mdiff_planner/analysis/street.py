@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from simulator_accel import EGO, STEP_SECONDS, RoadMap
+from simulator_accel import EGO, RoadMap
 from simulator_accel.kernel_api import EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
 
 from .step import HORIZON
@@ -110,13 +110,10 @@ class Camera(NamedTuple):
     width: float  # m
 
     @classmethod
-    def fitting(cls, heading: float, speed: float) -> Camera:
-        """Wide enough for the candidates at that speed."""
-        return cls(heading, float(np.clip(1.45 * speed * HORIZON * STEP_SECONDS + 25, _NARROWEST_VIEW, _WIDEST_VIEW)))
-
-    @classmethod
-    def for_drives(cls, traces: Sequence[Trace]) -> Camera:
-        """It does not turn or zoom, so that the picture stays calm. Plans point to the right, on the whole."""
-        plans = np.array([step.plan for step in traces[0].steps])
-        heading = np.angle(((plans[:, HORIZON, :2] - plans[:, 0, :2]) @ [1, 1j] + np.exp(1j * plans[:, 0, 2])).sum())
-        return cls.fitting(float(heading), max(float(trace.speeds.max()) for trace in traces))
+    def for_drives(cls, traces: Sequence[Trace], moment: int | None = None) -> Camera:
+        """For one step, or for all: it does not turn or zoom, so that a film stays calm. Plans point to the right."""
+        steps = [step for trace in traces for step in (trace.steps if moment is None else [trace.steps[moment]])]
+        plans = np.array([step.plan for step in steps])
+        moves = (plans[:, HORIZON, :2] - plans[:, 0, :2]) @ [1, 1j]
+        width = np.clip(1.45 * abs(moves).max() + 30, _NARROWEST_VIEW, _WIDEST_VIEW)
+        return cls(float(np.angle((moves + np.exp(1j * plans[:, 0, 2])).sum())), float(width))
