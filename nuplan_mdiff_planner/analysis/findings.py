@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import statistics
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -57,12 +58,12 @@ class Hold(NamedTuple):
 
 
 def holds(trace: Trace) -> list[Hold]:
-    """What kept the car slower than the road allows, the longest first."""
-    steps: dict[Reason, list[int]] = {}
+    """What kept the car slower than the road allows, the longest first. Each cause has its commonest wording."""
+    by_cause: dict[int | str, list[int]] = {}
     for index, reason in enumerate(trace.reasons):
         if reason.held:
-            steps.setdefault(reason, []).append(index)
-    found = (Hold(*item) for item in steps.items())
+            by_cause.setdefault(reason.cause, []).append(index)
+    found = (Hold(statistics.mode(trace.reasons[step] for step in steps), steps) for steps in by_cause.values())
     return sorted((hold for hold in found if hold.seconds >= _LEAST_SECONDS), key=lambda hold: -hold.seconds)
 
 

@@ -6,6 +6,7 @@ The lines hold no measurements, so that steps with the same reason can be counte
 from __future__ import annotations
 
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,11 @@ class Reason(NamedTuple):
     held: bool = False  # whether it keeps the car slower than the road allows
     track: int = NONE  # the object that it names
 
+    @property
+    def cause(self) -> int | str:
+        """The same for all reasons that name one object, or that differ only in whether the car still moves."""
+        return re.sub("^(Waiting|Stopping|Holding back)", "", self.text) if self.track == NONE else self.track
+
 
 def noun(kind: int) -> str:
     return _NOUNS.get(kind, KIND._fields[kind])
@@ -123,9 +129,10 @@ def verdict(step: Step, candidate: int) -> str:
     return f"Safe, but it costs more than the chosen one, mostly because it {_objection(step, term, candidate)[0]}."
 
 
-def _emergency(step: Step) -> Reason | None:
+def _emergency(step: Step, speed: float) -> Reason | None:
     if step.stop and step.stop.reason == "contact":
-        return Reason(f"Stopping {_stop_cause(step, step.stop)}", True, step.stop.track)
+        verb = "Waiting" if speed < _STANDING else "Stopping"
+        return Reason(f"{verb} {_stop_cause(step, step.stop)}", True, step.stop.track)
     if step.terms and step.unsafe.all():
         objection, track = _veto(step, int(step.costs.argmin()) if step.chosen is None else step.chosen)
         driver = "Rule-made plan" if step.chosen is None else "No safe plan"
@@ -160,21 +167,24 @@ def _obstruction(step: Step, speed: float) -> Reason | None:
     return reason if allowed < speed + _BINDING else None
 
 
-def _hazard_of_hurrying(step: Step, speed: float) -> Reason | None:
-    """What speaks against the faster candidates, if it is more than a preference."""
+def _against_hurrying(step: Step, speed: float) -> Reason:
+    """What speaks against the faster candidates: a hazard if there is one, or else a preference."""
+    verb = "Waiting" if speed < _STANDING else "Holding back"
     if step.chosen is None or not step.terms:
-        return None
+        return Reason(f"{verb}, as the only plan does", True)
     travel = speeds_along(step.candidates).sum(-1) * STEP_SECONDS
     alike = (np.array(step.manoeuvres) == step.manoeuvre) & np.isfinite(step.costs)
     faster = np.flatnonzero(alike & (travel > travel[step.chosen] + _FURTHER))
-    for candidate in faster[np.argsort(step.costs[faster])].tolist():
+    if not len(faster):
+        return Reason(f"{verb}: none of the network's samples goes faster", True)
+    faster = faster[np.argsort(step.costs[faster])]
+    for candidate in faster.tolist():
         excess, term = _largest_excess(step, candidate, step.chosen, _HAZARDS)
         if excess > _LEAST_HAZARD:
             objection, track = _objection(step, term, candidate)
-            return Reason(
-                f"{'Waiting' if speed < _STANDING else 'Holding back'}: going faster {objection}", True, track
-            )
-    return None
+            return Reason(f"{verb}: going faster {objection}", True, track)
+    term = _largest_excess(step, faster[0], step.chosen, tuple(step.terms))[1]
+    return Reason(f"{verb}: a faster plan {_objection(step, term, faster[0])[0]}", True)
 
 
 def _manoeuvre(step: Step, speed: float) -> Reason | None:
@@ -196,11 +206,8 @@ def reason_for(step: Step) -> Reason:
     speed = max(float(step.seen.ego[EGO.speed]), 0.0)
     is_picking_up = speeds_along(step.plan)[_PICKING_UP_STEPS] > speed + _PICKING_UP
     is_moving = speed >= _STANDING or is_picking_up
-    if reason := _emergency(step) or (is_moving and _manoeuvre(step, speed)) or _obstruction(step, speed):
+    if reason := _emergency(step, speed) or (is_moving and _manoeuvre(step, speed)) or _obstruction(step, speed):
         return reason
     if speed > step.road.advised_speed - _CRUISING:
         return _free_road(step.road)
-    if is_picking_up:
-        return Reason("Speeding up")
-    motion = "Standing" if speed < _STANDING else "Going slower"
-    return _hazard_of_hurrying(step, speed) or Reason(f"{motion} by preference; no hazard ahead", True)
+    return Reason("Speeding up") if is_picking_up else _against_hurrying(step, speed)

@@ -110,7 +110,9 @@ class Sheet:
                 axes.plot(times, plots[0].expert, color=COLOURS["expert"], linewidth=1, linestyle=(0, (3.5, 2)))
                 axes.add_collection(self._fan, autolim=False)
             for plot, colour in zip(plots, self._colours):
-                axes.plot(times, plot.values, color=colour, linewidth=1.5)
+                axes.plot(
+                    times, plot.values, color=colour, linewidth=1.5, marker=".", markersize=1.5
+                )  # a lone value shows too
                 _mark_faults(axes, plot, times)
             if all(np.isnan(plot.values).all() for plot in plots):
                 axes.text(0.5, 0.65, "always over 3 s", transform=axes.transAxes, ha="center", color=COLOURS["faint"])

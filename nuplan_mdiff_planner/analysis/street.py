@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from simulator_accel import EGO, RoadMap
-from simulator_accel.kernel_api import EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+from simulator_accel import BOX, EGO, RoadMap
+from simulator_accel.kernel_api import BOX, EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
 
 from .step import HORIZON
 from .trace import Trace
@@ -115,5 +115,11 @@ class Camera(NamedTuple):
         steps = [step for trace in traces for step in (trace.steps if moment is None else [trace.steps[moment]])]
         plans = np.array([step.plan for step in steps])
         moves = (plans[:, HORIZON, :2] - plans[:, 0, :2]) @ [1, 1j]
-        width = np.clip(1.45 * abs(moves).max() + 30, _NARROWEST_VIEW, _WIDEST_VIEW)
-        return cls(float(np.angle((moves + np.exp(1j * plans[:, 0, 2])).sum())), float(width))
+        rightward = float(np.angle((moves + np.exp(1j * plans[:, 0, 2])).sum()))
+        width = 1.45 * abs(moves).max() + 30
+        if moment is not None:  # a still must show the objects that it names
+            seen, named = steps[0].seen, [traces[0].reasons[moment].track, *traces[0].blamed_at(moment)]
+            boxes = seen.boxes[np.isin(seen.boxes[:, BOX.track], named)]
+            for apart in (boxes[:, [BOX.x, BOX.y]] - seen.ego[:2]) @ [1, 1j] * np.exp(-1j * rightward):
+                width = max(width, 1.4 * apart.real + 10, -5 * apart.real + 20, 6 * abs(apart.imag) + 25)
+        return cls(rightward, float(np.clip(width, _NARROWEST_VIEW, _WIDEST_VIEW)))

@@ -28,9 +28,9 @@ def test_a_free_drive_loses_nothing(traces):
 
 def test_what_holds_the_car_is_named(traces):
     assert holds(traces["queue"])[0].reason.text.startswith("Following vehicle 1")
-    assert holds(traces["red"])[0].reason.text == "Stopping for a red light"
+    assert [hold.reason.cause for hold in holds(traces["red"])] == [" for a red light"]
     (progress,) = (loss for loss in losses(traces["red"]) if loss.metric == "ego_progress_along_expert_route")
-    assert [event.text for event in progress.events][1:] == ["Stopping for a red light"]
+    assert progress.events[-1].text.endswith("for a red light")
 
 
 def test_a_collision_comes_first_with_its_time_and_object(traces):
@@ -81,6 +81,8 @@ def test_standing_among_safe_candidates_names_the_cost_of_moving():
     terms = {**step.terms, "off_road": 30.0 * (moves > moves[slowest] + 1)}
     standing = dataclasses.replace(step, chosen=slowest, plan=step.candidates[slowest], terms=terms)
     assert reason_for(standing).text == "Waiting: going faster would cross the road's edge"
+    all_stand = dataclasses.replace(standing, candidates=step.candidates[[slowest] * len(moves)])
+    assert reason_for(all_stand).text == "Waiting: none of the network's samples goes faster"
     assert reason_for(step).text == "Speeding up"
 
 
