@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from simulator_accel import BOX, EGO, RoadMap
-from simulator_accel.kernel_api import BOX, EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+from simulator_accel.kernel_api import EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
 
 from .step import HORIZON
 from .trace import Trace
