@@ -49,7 +49,7 @@ _ENVIRONMENT_LOOP = """
 import sys
 from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
 from simulator_accel import Cache, DrivingEnv, Scenarios
-from tests.synthetic import straight_plans
+from benchmarks.synthetic import straight_plans
 env = DrivingEnv(Scenarios(Cache(DEMO_SCENES).episodes()), int(sys.argv[1]), "reactive")
 for _ in range(500):
     env.step(straight_plans(env.simulation.observation.ego, 5.0))

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks import synthetic
 from benchmarks.engine import spread, time_engine
 from benchmarks.peers import data_root
 from simulator_accel import Cache, Dataset, Episode, RoadMap, Scenarios, Simulation
 from simulator_accel.files.cache import write_episode
 from simulator_accel.launch import map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
-from tests import synthetic
 
 _CITY_LANES = 10_000  # and connectors
 _WIDE_STREET = 14  # lanes, so that 300 vehicles fit within the 100 m in which they react

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks import synthetic
 from benchmarks.engine import spread
 from benchmarks.peers import data_root, use_checkout
 from nuplan_mdiff_planner.evaluation import closed_loop
 from nuplan_mdiff_planner.settings import PlannerConfig
 from simulator_accel import Dataset, Scenarios, Simulation
-from tests import synthetic
 
 _SCENARIOS = 6
 _CITY_LANES = 10_000

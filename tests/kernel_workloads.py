@@ -16,6 +16,7 @@ from unittest import mock
 import numba
 import torch
 
+from benchmarks.synthetic import Actor, episode, straight_plans
 from nuplan_mdiff_planner.backbones.labels import Target
 from nuplan_mdiff_planner.safety.check import check_plans, first_steps
 from nuplan_mdiff_planner.safety.lattice import best_lattice_motion
@@ -29,7 +30,6 @@ from simulator_accel import KIND, Scenarios, Simulation
 from simulator_accel.launch import Kernel, map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
 from tests.scenes import cruising_checkpoint, idle_checkpoint
-from tests.synthetic import Actor, episode, straight_plans
 
 
 def engine(device: str) -> dict[str, torch.Tensor]:

@@ -17,7 +17,7 @@ INSTALLED_AS = {
 def imports(folder):
     """Each source file with the absolute name of everything that it imports."""
     for path in (ROOT / folder).rglob("*.py"):
-        package = Path(INSTALLED_AS[folder], path.relative_to(ROOT / folder)).parts
+        package = Path(INSTALLED_AS.get(folder, folder), path.relative_to(ROOT / folder)).parts
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
             if isinstance(node, ast.Import):
                 yield from ((path, alias.name) for alias in node.names)
@@ -27,7 +27,12 @@ def imports(folder):
 
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
-    [("simulator_accel", "nuplan"), ("nuplan_mdiff_planner", "nuplan_mdiff_planner.training"), ("training", "nuplan.")],
+    [
+        ("simulator_accel", "nuplan"),
+        ("nuplan_mdiff_planner", "nuplan_mdiff_planner.training"),
+        ("training", "nuplan."),
+        ("benchmarks", "tests"),
+    ],
 )
 def test_imports_point_one_way(folder, forbidden):
     assert [(path, name) for path, name in imports(folder) if name.startswith(forbidden)] == []

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.synthetic import episode, straight_plans
 from simulator_accel import DrivingEnv, Scenarios
 from tests.kernel_workloads import run_workloads
-from tests.synthetic import episode, straight_plans
 
 ROOT = Path(__file__).parents[2]
 PARAMETER_LIMIT = 4096  # bytes, for a launch on any CUDA version

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode, straight_plans
 from simulator_accel import METRIC, STATUS, DrivingEnv, Scenarios
-from tests.synthetic import Actor, episode, straight_plans
 
 ROOT = Path(__file__).parents[2]
 

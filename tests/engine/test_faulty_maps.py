@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks.synthetic import street
 from nuplan_mdiff_planner.training.cli import main as mdiff_train
 from simulator_accel import Cache, Dataset
 from simulator_accel.files import list_scenarios, read_episode, read_map
 from simulator_accel.road_queries import distance_off_road
 from tests.data_roots import edit, real_root
-from tests.synthetic import street
 
 HEADER = b"GP\0\1" + (4326).to_bytes(4, "little")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks.synthetic import Actor, episode, street
 from simulator_accel import BOX, COLOUR, KIND, Cache, Dataset
 from simulator_accel.episode import assign_slots
 from simulator_accel.files import cache
@@ -15,7 +16,6 @@ from simulator_accel.files.atomic import atomic_write
 from simulator_accel.files.logs import ScenarioKey, list_scenarios, read_episode
 from simulator_accel.files.maps import read_map
 from tests.scenes import DEMO_SCENES
-from tests.synthetic import Actor, episode, street
 
 DAMAGE = {
     "empty": lambda data: b"",

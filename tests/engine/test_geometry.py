@@ -8,12 +8,12 @@ import shapely
 from scipy.signal import savgol_filter
 from shapely import affinity
 
+from benchmarks.synthetic import street
 from simulator_accel import geometry
 from simulator_accel.metrics.comfort import savitzky_golay
 from simulator_accel.polygon_grid import REACH, build_grid
 from simulator_accel.road_map import LAYER, Roads, join_roads
 from simulator_accel.road_queries import NONE, distance_off_road, lane_holds, polygon_holds
-from tests.synthetic import street
 
 
 def random_pairs(count):

@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
+from benchmarks.synthetic import LANE_WIDTH, Actor, drive_straight, episode, street
 from simulator_accel import EGO, KIND, METRIC, NUPLAN_METRICS, Scenarios, Simulation
-from tests.synthetic import LANE_WIDTH, Actor, drive_straight, episode, street
 
 CONE = {"kind": KIND.traffic_cone, "length": 0.4, "width": 0.4}
 KERB = -1.5 * LANE_WIDTH + 2.297 / 2  # the y at which the ego's right side meets the road's edge

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode, straight_plans
 from simulator_accel import (
     EGO,
     KIND,
@@ -14,7 +15,6 @@ from simulator_accel import (
     review_drive,
 )
 from tests.scenes import DEMO_SCENES
-from tests.synthetic import Actor, episode, straight_plans
 
 TIMED = {*METRIC._fields[: METRIC.score], "red_light_compliance"} - {
     "ego_is_making_progress",

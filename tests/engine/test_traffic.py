@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.synthetic import JUNCTION, LANE_WIDTH, Actor, drive_straight, episode
 from simulator_accel import BOX, KIND
 from simulator_accel.columns import EGO_FRONT, HISTORY_FRAMES
-from tests.synthetic import JUNCTION, LANE_WIDTH, Actor, drive_straight, episode
 
 
 def last_boxes(actors, steps=150, **scene):

@@ -12,10 +12,10 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 
+from benchmarks.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 from nuplan_mdiff_planner.environment import ENV_ID, PARTS, split_observation
 from simulator_accel import KIND, STATUS
 from tests.scenes import DEMO_SCENES
-from tests.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks.synthetic import JUNCTION, Actor, drive_straight, episode, street
 from nuplan_mdiff_planner.scene.layout import OBJECT
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES
 from simulator_accel import BOX, COLOUR, EGO, KIND, METRIC
 from tests.scenes import drive, first_context
-from tests.synthetic import JUNCTION, Actor, drive_straight, episode, street
 
 BUMPER, SIDE = 4.049, 2.297 / 2
 ONE_LANE = street(lanes=1)

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 from nuplan_mdiff_planner.evaluation import closed_loop
 from nuplan_mdiff_planner.scene.layout import MANOEUVRE
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES
 from simulator_accel import EGO, KIND, METRIC, Scenarios, Simulation
 from tests.scenes import drive, first_context
-from tests.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 
 ONE_LANE, OPEN = street(lanes=1), (100, 0, 0)  # a start past the junction
 GATES = [METRIC.no_ego_at_fault_collisions, METRIC.drivable_area_compliance]

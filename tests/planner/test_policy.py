@@ -7,6 +7,7 @@ import pytest
 import shapely
 import torch
 
+from benchmarks.synthetic import JUNCTION, Actor, episode, straight_plans, street
 from nuplan_mdiff_planner.evaluation import closed_loop, evaluate
 from nuplan_mdiff_planner.policy import FALLBACK, Policy, Sampling, fallback_driver
 from nuplan_mdiff_planner.safety.check import check_plans
@@ -18,7 +19,6 @@ from nuplan_mdiff_planner.training.imitation.teacher import teacher_driver
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import BOX, EGO, KIND, METRIC, Cache, Scenarios, Simulation
 from tests.scenes import DEMO_SCENES, first_context
-from tests.synthetic import JUNCTION, Actor, episode, straight_plans, street
 
 ONE_LANE = street(lanes=1)
 SITUATIONS = {

@@ -11,11 +11,11 @@ import time
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, save_checkpoint
 from nuplan_mdiff_planner.training.cli import main
 from nuplan_mdiff_planner.training.run_folder import read_tensors
 from tests.scenes import cached, idle_checkpoint
-from tests.synthetic import Actor, episode
 
 SCENES = [episode(speed=4, steps=30), episode([Actor(25, 0, 2)], steps=30), episode([Actor(20, 0)], steps=30)]
 SHARED = {"shards": 2, "window": 2, "bfloat16": False}

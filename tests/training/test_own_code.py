@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from safetensors.torch import save_file
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.backbones import registry
 from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model, save_checkpoint
 from nuplan_mdiff_planner.backbones.compact.backbone import CompactBackbone
@@ -27,7 +28,6 @@ from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import METRIC, Cache
 from tests.own_code import TinyArchitecture, TinyBackbone
 from tests.scenes import cached, first_context, idle_checkpoint
-from tests.synthetic import Actor, episode
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from benchmarks.synthetic import Actor, episode, straight_plans, street
 from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint, load_checkpoint
 from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.scene.motion import MOTION
@@ -26,7 +27,6 @@ from nuplan_mdiff_planner.training.training_set import TrainingSet
 from nuplan_mdiff_planner.training.validation import unchecked
 from simulator_accel import KIND, METRIC, Simulation, has_crashed
 from tests.scenes import cached, cruising_checkpoint, first_context, idle_checkpoint
-from tests.synthetic import Actor, episode, straight_plans, street
 
 SMALL = RftRecipe(
     selection="all",

@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model
 from nuplan_mdiff_planner.backbones.compact.inputs import build_features
 from nuplan_mdiff_planner.evaluation import evaluate
@@ -26,7 +27,6 @@ from nuplan_mdiff_planner.training.validation import unchecked
 from nuplan_mdiff_planner.yaml_files import bundled_or_own, read_yaml
 from simulator_accel import METRIC, Scenarios, Simulation
 from tests.scenes import TINY, TINY_WAYPOINTS, cached, cruising_checkpoint, first_context, idle_checkpoint
-from tests.synthetic import Actor, episode
 
 SCENES = [episode(speed=4, steps=30), episode([Actor(40, 0, 6), Actor(10, -3.5, 9)], steps=30)]
 IMITATE = ImitationRecipe(

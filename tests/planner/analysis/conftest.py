@@ -2,10 +2,10 @@ import dataclasses
 
 import pytest
 
+from benchmarks.synthetic import Actor, episode, street
 from nuplan_mdiff_planner.analysis.trace import record
 from nuplan_mdiff_planner.settings import PlannerConfig
 from simulator_accel import KIND
-from tests.synthetic import Actor, episode, street
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,12 @@ import json
 
 import pytest
 
+from benchmarks.synthetic import episode
 from nuplan_mdiff_planner.cli import main
 from nuplan_mdiff_planner.sources import find_episode
 from simulator_accel import NUPLAN_METRICS, Dataset
 from simulator_accel.files import UNTAGGED, list_scenarios
 from tests.scenes import DEMO_SCENES, cached
-from tests.synthetic import episode
 
 
 def test_explain_prints_only_json_and_agrees_with_evaluate(generated_root, tmp_path, capsys):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.synthetic import Actor, episode, street
 from nuplan_mdiff_planner.analysis.findings import as_json, as_text, holds, key_moment, losses
 from nuplan_mdiff_planner.analysis.reasons import reason_for, verdict
 from nuplan_mdiff_planner.analysis.step import read_step
@@ -13,7 +14,6 @@ from nuplan_mdiff_planner.policy import fallback_driver
 from nuplan_mdiff_planner.settings import PlannerConfig
 from simulator_accel import KIND
 from tests.scenes import DEMO_SCENES, first_context
-from tests.synthetic import Actor, episode, street
 
 
 def first_step(scene, **settings):

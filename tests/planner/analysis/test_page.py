@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.analysis.page import write_page
 from nuplan_mdiff_planner.analysis.reasons import verdict
 from nuplan_mdiff_planner.analysis.trace import record
 from nuplan_mdiff_planner.settings import PlannerConfig
-from tests.synthetic import Actor, episode
 
 
 @pytest.fixture(scope="module")

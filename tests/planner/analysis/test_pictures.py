@@ -5,10 +5,10 @@ import numpy as np
 import shapely
 from PIL import Image, ImageColor
 
+from benchmarks.synthetic import LANE_WIDTH
 from nuplan_mdiff_planner.analysis.palette import COLOURS
 from nuplan_mdiff_planner.analysis.pictures import write_film, write_still
 from nuplan_mdiff_planner.analysis.street import lay_street
-from tests.synthetic import LANE_WIDTH
 
 
 def pixels_of(image, name):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.backbones.checkpoint import load_checkpoint, new_model, save_checkpoint
 from nuplan_mdiff_planner.backbones.diffusion_planner.architecture import Normaliser
 from nuplan_mdiff_planner.backbones.diffusion_planner.bending import bend
@@ -19,7 +20,6 @@ from nuplan_mdiff_planner.evaluation import evaluate
 from nuplan_mdiff_planner.policy import Policy, Sampling
 from simulator_accel import KIND, METRIC, Dataset
 from tests.scenes import TINY_WAYPOINTS, cruising_checkpoint, first_context, scrambled_waypoints
-from tests.synthetic import Actor, episode
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # the devkit's
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import Actor, episode
 from nuplan_mdiff_planner.backbones.labels import Target
 from nuplan_mdiff_planner.training.imitation.logged_driver import logged_states, steps_left
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import BOX, Simulation
 from tests.scenes import cruising_checkpoint, idle_checkpoint
-from tests.synthetic import Actor, episode
 
 
 @pytest.mark.parametrize("checkpoint", [idle_checkpoint, cruising_checkpoint])

@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 
+from benchmarks.synthetic import episode
 from nuplan_mdiff_planner.scene.routes import ROUTE, repair_route
 from simulator_accel import Dataset
 from simulator_accel.road_queries import NONE
-from tests.synthetic import episode
 
 
 def blocks_of(scene, route, goal=None):
