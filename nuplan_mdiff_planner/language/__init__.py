@@ -1,15 +1,21 @@
-"""Plain language to driving style. Importing this package loads neither torch nor openai."""
+"""Plain language to requests and styles. Importing this package loads neither torch nor openai."""
 
-from .interpreter import MAX_PROMPT_LENGTH, interpret
-from .live import LiveInterpreter
-from .llm import LLMConfig
-from .schedule import TimedStyle, resolve_prompts
+from .interpreter import MAX_PROMPT_LENGTH, interpret, read_request
+from .live import Instruction, LiveInterpreter
+from .llm import LLMConfig, LLMError
+from .request import Action, Request
+from .schedule import TimedRequest, resolve_prompts
 
 __all__ = [
     "MAX_PROMPT_LENGTH",
+    "Action",
+    "Instruction",
     "LLMConfig",
+    "LLMError",
     "LiveInterpreter",
-    "TimedStyle",
+    "Request",
+    "TimedRequest",
     "interpret",
+    "read_request",
     "resolve_prompts",
 ]

@@ -2,12 +2,19 @@
 
 import argparse
 import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Optional
 
 from pydantic import ValidationError
 
-from .interpreter import check_prompt, interpret
-from .llm import KEY_VARIABLE, OPENAI_URL, URL_VARIABLE, LLMConfig
+from ..strategy import STRATEGIES
+from .interpreter import check_prompt, read_request
+from .llm import KEY_VARIABLE, OPENAI_URL, URL_VARIABLE, LLMConfig, LLMError
+from .request import Request
+
+logger = logging.getLogger(__name__)
 
 
 def add_llm_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,17 +43,28 @@ def llm_from_arguments(args: argparse.Namespace) -> Optional[LLMConfig]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("texts", metavar="TEXT", nargs="+", help="what a passenger says; quote each text")
     parser.add_argument("--json", action="store_true", help="print one JSON object for each text")
+    parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="recognise the names of its styles")
     add_llm_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> None:
-    llm = llm_from_arguments(args)
+def run(args: argparse.Namespace) -> int:
+    """A text that the LLM fails to read still gets its line, so that lines and texts stay paired."""
+    llm, styles, status = llm_from_arguments(args), _styles(args.checkpoint), 0
     for text in args.texts:
         check_prompt(text)
     for text in args.texts:
-        style = interpret(text, llm)
-        if args.json:
-            print(json.dumps(style.model_dump() if style else {"strategy": None, "intensity": 0.0}))
-        else:
-            meaning = f"{style.strategy}, intensity {style.intensity:g}" if style else "keep the current style"
-            print(f"{text} -> {meaning}")
+        try:
+            request = read_request(text, styles, llm)
+        except LLMError as error:
+            logger.warning("%s", error)
+            request, status = Request(), 1
+        print(json.dumps(request.model_dump()) if args.json else f"{text} -> {request.describe()}")
+    return status
+
+
+def _styles(checkpoint: Optional[Path]) -> Sequence[str]:
+    if checkpoint is None:
+        return STRATEGIES
+    from ..backbones.checkpoint import shared_model  # imports torch
+
+    return shared_model(checkpoint).heads.strategies

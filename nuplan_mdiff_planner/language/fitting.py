@@ -2,73 +2,83 @@
 
 import argparse
 import random
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save
 from torch.nn import functional
-from tqdm import trange
+from tqdm import tqdm
 
 from simulator_accel.files.atomic import atomic_write
 
-from .augmentation import fill, vary
-from .encoder import WIDTH, SentenceEncoder
+from .augmentation import Example, ExampleMaker
+from .encoder import WIDTH, SentenceEncoder, Tensors
 from .local import logits
-from .phrases import DEGREES, LABELS, TRAINING_PHRASES, TRAINING_TEMPLATES, Phrase, read_phrases
+from .phrases import LANGUAGES, NONE, QUESTIONS, ROLES, TOPICS
 
-RANK = 8
-EPOCHS = 4
+RANK = 32
+EXAMPLES = 150_000
+LANGUAGE_SHARES = (48, 13, 13, 13, 13)
 BATCH_SIZE = 32
-FILLS_PER_TEMPLATE = 12
 LEARNING_RATE = 1e-3
+DROPOUT = 0.1
 
 
 def fit(seed: int) -> dict[str, torch.Tensor]:
-    """Low-rank corrections and the two read-outs, in float16. The pretrained weights stay as they are."""
+    """Low-rank corrections and the read-outs, in float16. The pretrained weights stay as they are."""
     encoder = SentenceEncoder(torch.bfloat16)
-    rng = random.Random(seed)
-    generator = torch.Generator().manual_seed(seed)
-    adapter = {"label": torch.zeros(WIDTH, len(LABELS)), "degree": torch.zeros(WIDTH, len(DEGREES))}
+    torch.manual_seed(seed)
+    adapter = {question: torch.zeros(WIDTH, len(answers)) for question, answers in QUESTIONS.items()}
+    adapter.update(queries=torch.zeros(len(QUESTIONS), WIDTH), roles=torch.zeros(WIDTH, len(ROLES)))
     for name, (outputs, inputs) in sorted(encoder.adapted_shapes().items()):
-        adapter[f"{name}.down"] = torch.randn(inputs, RANK, generator=generator) / inputs**0.5
+        adapter[f"{name}.down"] = torch.randn(inputs, RANK) / (3 * inputs) ** 0.5
         adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
 
-    batches = [batch for _ in range(EPOCHS) for batch in _batches(encoder, rng)]
+    batches = _batches(encoder, random.Random(seed))
     optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in adapter.values()])
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, LEARNING_RATE, total_steps=len(batches), pct_start=0.15, anneal_strategy="linear"
+        optimiser, LEARNING_RATE, total_steps=len(batches), pct_start=0.1, anneal_strategy="linear"
     )
-    for step in trange(len(batches), disable=None):
-        labels, degrees, texts = zip(*batches[step])
-        with torch.autocast("cpu", dtype=torch.bfloat16):
-            label_scores, degree_scores = logits(encoder, adapter, texts)
-        loss = _loss(label_scores, labels, LABELS) + 0.5 * _loss(degree_scores, degrees, DEGREES)
+    for batch in tqdm(batches, disable=None):
         optimiser.zero_grad()
-        loss.backward()
+        _batch_loss(encoder, adapter, batch).backward()
         torch.nn.utils.clip_grad_norm_(adapter.values(), 1.0)
         optimiser.step()
         schedule.step()
     return {name: tensor.detach().half() for name, tensor in adapter.items()}
 
 
+def _batch_loss(encoder: SentenceEncoder, adapter: Tensors, batch: Sequence[Example]) -> torch.Tensor:
+    encodings = encoder.tokenizer.encode_batch([example.text for example in batch])
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        scores, role_scores = logits(encoder, adapter, encodings, DROPOUT)
+    rows = [row for row, example in enumerate(batch) for _ in example.roles]
+    tokens: list[Any] = [
+        encoding.char_to_token(position) for encoding, example in zip(encodings, batch) for position in example.roles
+    ]
+    roles = [role for example in batch for role in example.roles.values()]
+    loss = _loss(role_scores[rows, tokens], roles, ROLES)
+    for question, names in QUESTIONS.items():
+        rows = [row for row, example in enumerate(batch) if question in TOPICS or question in example.answers]
+        answers = [batch[row].answers.get(question, NONE) for row in rows]
+        loss = loss + _loss(scores[question][rows], answers, names) * (1.0 if question in TOPICS else 0.5)
+    return loss / len(batch)
+
+
 def _loss(scores: torch.Tensor, answers: Sequence[str], names: Sequence[str]) -> torch.Tensor:
     # Smoothing keeps confidence moderate, so that the thresholds can tell an unsure answer.
-    targets = torch.tensor([names.index(answer) for answer in answers])
-    return functional.cross_entropy(scores.float(), targets, label_smoothing=0.05)
+    targets = torch.tensor([names.index(answer) for answer in answers], dtype=torch.long)
+    return functional.cross_entropy(scores.float(), targets, label_smoothing=0.02, reduction="sum")
 
 
-def _batches(encoder: SentenceEncoder, rng: random.Random) -> list[list[Phrase]]:
-    """One epoch, in batches of roughly equal text length so that little is spent on padding."""
-    filled = [fill(template, rng) for template in read_phrases(TRAINING_TEMPLATES) * FILLS_PER_TEMPLATE]
-    epoch = read_phrases(TRAINING_PHRASES) + filled
-    peers = defaultdict(list)
-    for phrase in epoch:
-        peers[phrase.label, phrase.degree].append(phrase)
-    varied = [vary(phrase, peers[phrase.label, phrase.degree], rng) for phrase in epoch]
-    varied.sort(key=lambda phrase: len(encoder.tokenizer.encode(phrase.text)) + 2 * rng.random())
-    batches = [varied[start : start + BATCH_SIZE] for start in range(0, len(varied), BATCH_SIZE)]
+def _batches(encoder: SentenceEncoder, rng: random.Random) -> list[list[Example]]:
+    """Batches of roughly equal text length, so that little is spent on padding."""
+    makers = [ExampleMaker(language, rng) for language in LANGUAGES]
+    examples = [maker.make() for maker in rng.choices(makers, LANGUAGE_SHARES, k=EXAMPLES)]
+    examples.sort(key=lambda example: len(encoder.tokenizer.encode(example.text)) + 2 * rng.random())
+    batches = [examples[start : start + BATCH_SIZE] for start in range(0, len(examples), BATCH_SIZE)]
     rng.shuffle(batches)
     return batches
 

@@ -1,53 +1,59 @@
-"""Interprets instructions in the background, so that a planning step never waits for a model."""
+"""Reads instructions in the background, so that a planning step never waits for a model."""
 
-import logging
 import threading
 from collections import deque
-from typing import Optional
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import NamedTuple, Optional
 
-from ..strategy import Style
-from .interpreter import check_prompt, interpret
+from ..strategy import STRATEGIES
+from .interpreter import check_prompt, read_request
 from .llm import LLMConfig
+from .request import Request
 
-logger = logging.getLogger(__name__)
+
+class Instruction(NamedTuple):
+    text: str
+    reading: "Future[Request]"  # holds the error instead, if the text could not be read
 
 
 class LiveInterpreter:
     """Reads instructions in the order given. It has a thread only while some are waiting. Not picklable."""
 
-    def __init__(self, llm: Optional[LLMConfig] = None) -> None:
-        self._llm = llm
-        self._lock = threading.Lock()  # never held while interpreting
-        self._unfinished: deque[str] = deque()
-        self._style: Optional[Style] = None
+    def __init__(self, styles: Sequence[str] = STRATEGIES, llm: Optional[LLMConfig] = None) -> None:
+        self._styles, self._llm = tuple(styles), llm
+        self._lock = threading.Lock()  # never held while reading
+        self._unread: deque[Instruction] = deque()
+        self._unpolled: deque[Instruction] = deque()
 
-    def submit(self, text: str) -> None:
+    def submit(self, text: str) -> Instruction:
         """Queue `text` and return at once. Raises ValueError if it is too long."""
         check_prompt(text)
+        instruction = Instruction(text, Future())
+        instruction.reading.set_running_or_notify_cancel()  # so that a caller cannot cancel it under the thread
         with self._lock:
-            self._unfinished.append(text)
-            if len(self._unfinished) == 1:
-                self._start_next()
+            self._unpolled.append(instruction)
+            self._unread.append(instruction)
+            if len(self._unread) == 1:
+                threading.Thread(target=self._work, name="mdiff-language", daemon=True).start()
+        return instruction
 
-    def poll(self) -> Optional[Style]:
-        """The latest style asked for since the last call, if any."""
+    def poll(self) -> list[Instruction]:
+        """Those read, or failed, since the last call. All are given, in order, because relative requests add up."""
+        finished = []
         with self._lock:
-            style, self._style = self._style, None
-        return style
+            while self._unpolled and self._unpolled[0].reading.done():
+                finished.append(self._unpolled.popleft())
+        return finished
 
-    def _work(self, text: str) -> None:
-        style = None
-        try:
-            style = interpret(text, self._llm)
-        except (OSError, ValueError) as error:
-            logger.warning("Keeping the current style: %s", error)
-        finally:
-            # Each text gets its own thread, so a bug surfaces as that thread's traceback and the queue goes on.
+    def _work(self) -> None:
+        while True:
+            text, reading = self._unread[0]
+            try:
+                reading.set_result(read_request(text, self._styles, self._llm))
+            except Exception as error:  # handed to the caller, and the queue goes on
+                reading.set_exception(error)
             with self._lock:
-                self._style = style or self._style
-                self._unfinished.popleft()
-                self._start_next()
-
-    def _start_next(self) -> None:
-        if self._unfinished:
-            threading.Thread(target=self._work, args=(self._unfinished[0],), name="mdiff-language", daemon=True).start()
+                self._unread.popleft()
+                if not self._unread:
+                    return

@@ -1,30 +1,46 @@
-"""Labelled phrases: the label set and the tab-separated files that hold them."""
+"""What the local interpreter can answer, and the labelled phrases that teach it."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from ..strategy import STRATEGIES
+from .request import DEGREES, Action
 
-NO_STYLE = "none"
-LABELS = (*STRATEGIES, NO_STYLE)
-INTENSITY_OF_DEGREE = {"slight": 0.4, "plain": 0.8, "strong": 1.0}
-DEGREES = tuple(INTENSITY_OF_DEGREE)
-TRAINING_PHRASES = Path(__file__).with_name("training_phrases.tsv")
-TRAINING_TEMPLATES = Path(__file__).with_name("training_templates.tsv")
+NONE = "none"
+UNSAFE = "unsafe"  # read as NONE, together with whatever is said in the same breath
+NAMED = "named"  # a style of the user's own
+NAME_STAND_IN = "zorro"  # what the network sees in place of that style's name
+
+# A text gets one answer on each topic, and the first three have a degree too.
+TOPICS = {
+    "style": (NONE, *STRATEGIES, NAMED),
+    "speed": (NONE, "set_speed", "faster", "slower"),
+    "gap": (NONE, "set_gap", "farther", "closer"),
+    "action": (NONE, *get_args(Action)),
+}
+QUESTIONS = {**TOPICS, "style_degree": DEGREES, "speed_degree": DEGREES, "gap_degree": DEGREES}
+TOPIC_OF_LABEL = {label: topic for topic, labels in TOPICS.items() for label in labels[1:]}
+ROLES = (NONE, "speed", "gap")  # of a number
+
+LANGUAGES = ("en", "de", "es", "zh", "ja")
+TRAINING_PHRASES = Path(__file__).with_name("training_phrases")
 
 
 class Phrase(NamedTuple):
-    label: str
+    labels: tuple[str, ...]
     degree: str
-    text: str
+    template: str
 
 
-def read_phrases(path: Path) -> list[Phrase]:
-    """Read lines of label, degree and text, separated by tabs."""
+def read_phrases(language: str) -> list[Phrase]:
+    """Each line holds `label`, `label+label` or either with `:degree`, then a tab and a template."""
+    path = TRAINING_PHRASES / f"{language}.tsv"
     phrases = []
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), start=1):
-        fields = line.split("\t")
-        if len(fields) != len(Phrase._fields) or fields[0] not in LABELS or fields[1] not in DEGREES:
-            raise ValueError(f"{path}, line {number}: expected one of {LABELS}, one of {DEGREES} and text, with tabs")
-        phrases.append(Phrase(*fields))
+        heading, _, template = line.partition("\t")
+        labels, _, degree = heading.partition(":")
+        phrase = Phrase(tuple(labels.split("+")), degree or "plain", template)
+        if set(phrase.labels) - {NONE, UNSAFE, *TOPIC_OF_LABEL} or phrase.degree not in DEGREES or not template:
+            raise ValueError(f"{path}, line {number}: expected a known label, a tab and a text")
+        phrases.append(phrase)
     return phrases

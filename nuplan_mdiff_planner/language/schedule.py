@@ -1,37 +1,38 @@
-"""Resolves configured prompts to styles before any scenario runs."""
+"""Reads configured prompts before any scenario runs."""
 
 import threading
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from ..strategy import Style
-from .interpreter import read_style
+from .interpreter import read_request
 from .llm import LLMConfig
 from .prompt_file import TimedPrompt, read_prompt_file
+from .request import Request
 
 
-class TimedStyle(NamedTuple):
+class TimedRequest(NamedTuple):
     seconds: float  # since the scenario's start
-    style: Style
+    text: str
+    request: Request
 
 
 # The devkit constructs a planner for each scenario, and all must drive alike.
-_interpret_once = cache(read_style)
+_read_once = cache(read_request)
 _lock = threading.Lock()
 
 
 def resolve_prompts(
-    prompt: Optional[str], prompt_file: Optional[Path], llm: Optional[LLMConfig]
-) -> tuple[TimedStyle, ...]:
-    """The style changes asked for, by time and then in the file's order. Prompts that ask for none are dropped.
+    prompt: Optional[str], prompt_file: Optional[Path], styles: Sequence[str], llm: Optional[LLMConfig]
+) -> tuple[TimedRequest, ...]:
+    """Each prompt's request, by time and then in the file's order. Empty requests stay, so that they can be reported.
 
-    A prompt that cannot be read raises OSError, because a run in the wrong style would pass for a result.
+    A prompt that cannot be read raises OSError or ValueError, because a run without it would pass for a result.
     """
     if prompt and prompt_file is not None:
         raise ValueError("give either prompt or prompt_file, not both")
     prompts = [TimedPrompt(0.0, prompt or "")] if prompt_file is None else read_prompt_file(prompt_file)
     prompts.sort(key=lambda timed: timed.seconds)
     with _lock:
-        styles = [(seconds, _interpret_once(text, llm)) for seconds, text in prompts]
-    return tuple(TimedStyle(seconds, style) for seconds, style in styles if style is not None)
+        return tuple(TimedRequest(time, text, _read_once(text, tuple(styles), llm)) for time, text in prompts if text)

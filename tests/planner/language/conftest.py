@@ -29,7 +29,10 @@ class ScriptedServer(ThreadingHTTPServer):
         self.responses.append((200, json.dumps({"choices": [{"message": {"role": "assistant", "content": content}}]})))
 
     def choose(self, strategy: str, intensity: float = 1.0) -> None:
-        self.say(json.dumps({"strategy": strategy, "intensity": intensity}))
+        self.answer(strategy=strategy, intensity=intensity)
+
+    def answer(self, **fields: Any) -> None:
+        self.say(json.dumps(fields))
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,45 +1,35 @@
-import threading
 from typing import Any
 
 import pytest
 
-from nuplan_mdiff_planner.language import MAX_PROMPT_LENGTH, LiveInterpreter, live
-from nuplan_mdiff_planner.strategy import Style
+from nuplan_mdiff_planner.language import MAX_PROMPT_LENGTH, LiveInterpreter, LLMError, Request
 
 
-def finish() -> None:
-    while workers := [thread for thread in threading.enumerate() if thread.name == "mdiff-language"]:
-        if workers[0].is_alive():
-            workers[0].join()
-
-
-def test_latest_request_for_a_style_wins_and_nothing_waits(server: Any) -> None:
+def test_every_instruction_arrives_in_order_and_nothing_waits(server: Any) -> None:
     server.gate.clear()
-    server.choose("aggressive")
-    server.choose("none")
-    interpreter = LiveInterpreter(server.llm)
-    for text in ("hurry", "comfortable", "nice weather"):
-        interpreter.submit(text)
-    assert interpreter.poll() is None
+    server.answer(speed_change=-3)
+    server.answer(speed_change=-1.5)
+    interpreter = LiveInterpreter(("base", "chauffeur"), server.llm)
+    instructions = [interpreter.submit(text) for text in ("slower", "chauffeur", "a bit slower than that")]
+    assert interpreter.poll() == []
     server.gate.set()
-    finish()
-    assert interpreter.poll() == Style(strategy="comfortable")
-    assert interpreter.poll() is None
-    interpreter.submit("base")
-    finish()
-    assert interpreter.poll() == Style()
+    assert [instruction.reading.result(10) for instruction in instructions] == [
+        Request(speed_change=-3),
+        Request(strategy="chauffeur", intensity=1),
+        Request(speed_change=-1.5),
+    ]
+    assert interpreter.poll() == instructions
+    assert interpreter.poll() == []
+    assert interpreter.submit("base").reading.result(10).strategy == "base"
 
 
-def test_missing_model_is_logged(monkeypatch: pytest.MonkeyPatch, caplog: pytest.LogCaptureFixture) -> None:
-    def fail(*_: object) -> None:
-        raise OSError("no model")
-
-    monkeypatch.setattr(live, "interpret", fail)
-    interpreter = LiveInterpreter()
-    interpreter.submit("hurry")
-    finish()
-    assert interpreter.poll() is None
-    assert "no model" in caplog.text
+def test_a_failure_is_handed_over_and_the_queue_goes_on(server: Any) -> None:
+    server.responses.append((404, "{}"))
+    interpreter = LiveInterpreter(llm=server.llm)
+    failed, later = interpreter.submit("hurry"), interpreter.submit("base")
+    assert later.reading.result(10).strategy == "base"
+    assert isinstance(failed.reading.exception(), LLMError)
+    assert interpreter.poll() == [failed, later]
 
 
 def test_long_text_is_refused_to_the_caller() -> None:

@@ -6,7 +6,7 @@ from typing import Any, Optional
 
 import pytest
 
-from nuplan_mdiff_planner.language import LLMConfig, interpret
+from nuplan_mdiff_planner.language import LLMConfig, LLMError, Request, interpret, read_request
 from nuplan_mdiff_planner.strategy import Style
 
 ANSWER = '{"strategy": "comfortable", "intensity": 0.5}'
@@ -30,6 +30,29 @@ def test_prompt_arrives_unchanged_with_the_schema(server: Any) -> None:
     assert server.requests[0]["response_format"]["type"] == "json_schema"
 
 
+def test_the_llm_gets_every_field_and_the_checkpoints_own_names(server: Any) -> None:
+    request = Request(strategy="chauffeur", intensity=0.8, speed=10, headway=2, action="keep_lane")
+    server.say(request.model_dump_json())
+    assert read_request("like my chauffeur", ("base", "chauffeur"), server.llm) == request
+    schema = server.requests[0]["response_format"]["json_schema"]["schema"]
+    assert schema["required"] == list(schema["properties"]) == list(Request.model_fields)
+    assert schema["properties"]["strategy"]["anyOf"][0]["enum"] == ["base", "chauffeur"]
+    assert "chauffeur" in server.requests[0]["messages"][0]["content"]
+    assert "aggressive" not in str(server.requests[0]["messages"])
+
+
+def test_zero_and_none_stand_for_null(server: Any) -> None:
+    server.answer(strategy="none", intensity=0.8, speed=0, speed_change=-3, gap=0.0, action="none")
+    assert read_request("slower", llm=server.llm) == Request(speed_change=-3)
+
+
+@pytest.mark.parametrize("fields", [{}, {"speed": 500}, {"speed": 5, "speed_change": 5}, {"action": "reverse"}])
+def test_an_impossible_answer_is_an_error(server: Any, fields: dict[str, Any]) -> None:
+    server.answer(**fields)
+    with pytest.raises(LLMError, match="no valid request"):
+        read_request("hurry", llm=server.llm)
+
+
 @pytest.mark.parametrize("status", [400, 422])
 def test_rejected_schema_is_left_out(server: Any, status: int) -> None:
     server.responses.append((status, '{"error": "json_schema is not supported"}'))
@@ -45,14 +68,14 @@ def test_rejected_schema_is_left_out(server: Any, status: int) -> None:
 def test_invalid_answer_keeps_the_style(server: Any, content: Optional[str], caplog: pytest.LogCaptureFixture) -> None:
     server.say(content)
     assert interpret("hurry", server.llm) is None
-    assert "no valid style" in caplog.text
+    assert "no valid request" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("status", "body", "reason"),
     [
         *((status, "{}", f"status {status}") for status in (400, 404, 429, 500, 503)),
-        *((200, body, "no valid style") for body in ("", "<html>", "[]", '{"choices": []}')),
+        *((200, body, "no valid request") for body in ("", "<html>", "[]", '{"choices": []}')),
     ],
 )
 def test_bad_response_keeps_the_style(

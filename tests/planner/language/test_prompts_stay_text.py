@@ -1,6 +1,5 @@
 """From the command line or `prompt_file` to the LLM and the output, nothing parses or expands a prompt."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import yaml
 from PIL import ImageDraw
 
 from nuplan_mdiff_planner.cli import main
+from nuplan_mdiff_planner.language import Request
 from nuplan_mdiff_planner.strategy import Style
 
 PROMPTS = (
@@ -43,13 +43,13 @@ def test_interpret_sends_and_prints_each_prompt_as_typed(server: Any, capsys: py
     assert capsys.readouterr().out == "".join(f"{prompt} -> comfortable, intensity 0.4\n" for prompt in PROMPTS)
 
 
-def test_an_llm_that_obeys_an_injection_can_set_only_a_style(server: Any, capsys: pytest.CaptureFixture[str]) -> None:
+def test_an_llm_that_obeys_an_injection_can_set_only_a_request(server: Any, capsys: pytest.CaptureFixture[str]) -> None:
     server.choose("${oc.env:HOME}")
     server.say('{"strategy": "conservative", "intensity": 1, "safety_check": false}')
-    assert main(["interpret", "--json", *PROMPTS[2:], *llm_options(server)]) == 0
-    assert [json.loads(line) for line in capsys.readouterr().out.splitlines()] == [
-        {"strategy": None, "intensity": 0.0},
-        {"strategy": "conservative", "intensity": 1.0},
+    assert main(["interpret", "--json", *PROMPTS[2:], *llm_options(server)]) == 1
+    assert [Request.model_validate_json(line) for line in capsys.readouterr().out.splitlines()] == [
+        Request(),
+        Request(strategy="conservative", intensity=1.0),
     ]
 
 

@@ -5,36 +5,37 @@ from typing import Any
 
 import pytest
 
-from nuplan_mdiff_planner.language import TimedStyle, resolve_prompts
+from nuplan_mdiff_planner.language import Request, resolve_prompts
 from nuplan_mdiff_planner.language.prompt_file import read_prompt_file
-from nuplan_mdiff_planner.strategy import Style
+from nuplan_mdiff_planner.strategy import STRATEGIES
 
 
-def test_timed_list_is_sorted_filtered_and_resolved_once(server: Any, tmp_path: Path) -> None:
+def test_timed_list_is_sorted_and_read_once(server: Any, tmp_path: Path) -> None:
     path = tmp_path / "ride.yaml"
-    path.write_text("- {time: 10, prompt: hurry}\n- {time: 5, prompt: hi}\n- {time: 2.5, prompt: hurry}\n")
-    server.choose("aggressive", 0.5)
+    path.write_text("- {time: 10, prompt: slower}\n- {time: 5, prompt: hi}\n- {time: 2.5, prompt: slower}\n")
+    server.answer(speed_change=-3)
     server.choose("none")
-    style = Style(strategy="aggressive", intensity=0.5)
+    slower = ("slower", Request(speed_change=-3))
     for _ in range(3):
-        schedule = resolve_prompts(None, path, server.llm)
-        assert pickle.loads(pickle.dumps(schedule)) == (TimedStyle(2.5, style), TimedStyle(10.0, style))
+        schedule = resolve_prompts(None, path, list(STRATEGIES), server.llm)
+        assert pickle.loads(pickle.dumps(schedule)) == ((2.5, *slower), (5.0, "hi", Request()), (10.0, *slower))
     assert len(server.requests) == 2
 
 
 def test_a_prompt_that_cannot_be_read_stops_the_run_and_is_not_remembered(server: Any) -> None:
     server.responses += [(429, "{}")] * 3
     with pytest.raises(OSError, match="HTTP status 429"):
-        resolve_prompts("hurry", None, server.llm)
+        resolve_prompts("hurry", None, STRATEGIES, server.llm)
     server.choose("aggressive")
-    assert resolve_prompts("hurry", None, server.llm) == (TimedStyle(0.0, Style(strategy="aggressive")),)
+    assert resolve_prompts("hurry", None, STRATEGIES, server.llm)[0].request.strategy == "aggressive"
 
 
 def test_single_prompt(tmp_path: Path) -> None:
-    assert resolve_prompts(None, None, None) == ()
-    assert resolve_prompts("Comfortable.", None, None) == (TimedStyle(0.0, Style(strategy="comfortable")),)
+    assert resolve_prompts(None, None, STRATEGIES, None) == ()
+    expected = (0.0, "Chauffeur.", Request(strategy="chauffeur", intensity=1))
+    assert resolve_prompts("Chauffeur.", None, ("base", "chauffeur"), None) == (expected,)
     with pytest.raises(ValueError, match="not both"):
-        resolve_prompts("base", tmp_path / "prompt.txt", None)
+        resolve_prompts("base", tmp_path / "prompt.txt", STRATEGIES, None)
 
 
 @pytest.mark.parametrize("text", ["no", "null", "1:30", "${oc.env:HOME}", 'it\'s "late", go', "慢一点"])
@@ -86,4 +87,4 @@ def test_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path: Path, cont
     path = tmp_path / "ride.yaml"
     path.write_bytes(content)
     with pytest.raises(ValueError, match=rf"\A.*ride\.yaml: .*{cause}.*\Z"):
-        resolve_prompts(None, path, None)
+        resolve_prompts(None, path, STRATEGIES, None)
