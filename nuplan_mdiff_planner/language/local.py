@@ -24,6 +24,8 @@ MIN_BOLD_CONFIDENCE = 0.85
 BOLD = {"aggressive", NAMED, "set_speed", "faster", "set_gap", "closer", "resume", "overtake"}
 # Doubt about which of these is meant is no doubt that one is, so they pool their confidence.
 KIN = (("aggressive", "faster"), ("conservative", "slower", "farther"), ("stop", "pull_over"))
+# The network can miss the negation in these, and read the opposite.
+_NO_FASTER = re.compile(r"\b(don'?t|do not|never) (go |drive )?(any )?(faster|quicker|speed up|accelerate)\b")
 _MODE = re.compile(r"\b(mode|style|strategy|modus|stil|modo|estilo)\b|模式|风格|モード|スタイル", re.IGNORECASE)
 
 
@@ -76,6 +78,8 @@ class LocalInterpreter:
         encoding = self._encoder.tokenizer.encode(text)
         scores, role_scores = logits(self._encoder, self._adapter, [encoding])
         style, speed, gap, action = _sure_answers(scores)
+        if _NO_FASTER.search(text):
+            style, speed = (NONE if label in ("aggressive", "faster") else label for label in (style, speed))
         degrees = {topic: int(scores[f"{topic}_degree"].argmax()) for topic in ("style", "speed", "gap")}
         numbers = {}  # by role; of two, the later is a correction
         for quantity in quantities:
