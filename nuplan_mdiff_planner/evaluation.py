@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from simulator_accel import METRIC, Cache, Episode, Scenarios, Simulation
 
+from .orders import Chauffeur, Receipt
 from .policy import FALLBACK, Decision, Driver, Policy
 from .scene.context import SceneContext
 from .scene.route_context import route_context_for
@@ -30,6 +31,7 @@ class Outcome(NamedTuple):
     fallback_steps: np.ndarray
     steps: np.ndarray
     collisions: np.ndarray  # [scenarios, 3], as from `Simulation.first_collisions`
+    prompts: list[list[str]]  # the outcome of each of the policy's prompts
 
     @property
     def scores(self) -> np.ndarray:
@@ -40,16 +42,26 @@ class Outcome(NamedTuple):
         return float(self.fallback_steps.sum() / max(self.steps.sum(), 1))
 
 
+def under_orders(driver: Driver, rows: int) -> tuple[Driver, list[list[Receipt]]]:
+    """The driver for one batch, which carries out a policy's prompts, and each row's receipts for them."""
+    if isinstance(driver, Policy) and driver.prompts:
+        driver = Chauffeur(driver, rows)
+    return driver, driver.receipts if isinstance(driver, Chauffeur) else [[] for _ in range(rows)]
+
+
 def closed_loop(simulation: Simulation, driver: Driver) -> Iterator[tuple[SceneContext, Decision]]:
     """Drives every row to its end, yielding each step's scene context and decision before that is carried out."""
     route_context, memory = route_context_for(simulation.scenarios), None
+    driver = under_orders(driver, len(simulation.over))[0]
     while not simulation.over.all():
-        wishes = driver.wishes if isinstance(driver, Policy) else None
+        wishes = driver.wishes if isinstance(driver, (Policy, Chauffeur)) else None
         context = SceneContext(route_context, simulation.observation, simulation.episodes, memory, wishes)
         decision = driver(context)
         yield context, decision
         simulation.step(decision.plan)
         memory = context.scene.memory
+        if isinstance(driver, Chauffeur):
+            driver.close(simulation.over.nonzero()[:, 0].tolist())
 
 
 def evaluate(
@@ -61,9 +73,8 @@ def evaluate(
 ) -> Outcome:
     """Holds only a few batches of a cache in memory at a time."""
     count = len(episodes)
-    outcome = Outcome(
-        np.zeros((count, len(METRIC))), *(np.zeros(shape, np.int64) for shape in (count, count, (count, 3)))
-    )
+    fallback_steps, steps, collisions = (np.zeros(shape, np.int64) for shape in (count, count, (count, 3)))
+    outcome = Outcome(np.zeros((count, len(METRIC))), fallback_steps, steps, collisions, [[] for _ in range(count)])
     size = batch_size(device)
     with tqdm(
         total=len(episodes), desc="Driving", unit="scenario", disable=None if progress else True, leave=False
@@ -74,10 +85,13 @@ def evaluate(
             # Scenarios of a like length go together, so that few rows idle.
             for batch in np.array_split(sorted(held, key=lambda index: held[index].steps), -(-len(held) // size)):
                 simulation = Simulation(Scenarios([held[index] for index in batch], device), traffic)
-                for _, decision in closed_loop(simulation, driver):
+                ordered, receipts = under_orders(driver, len(batch))
+                for _, decision in closed_loop(simulation, ordered):
                     outcome.fallback_steps[batch] += ((decision.chosen == FALLBACK) & ~simulation.over).cpu().numpy()
                 outcome.metrics[batch] = simulation.metrics().cpu().numpy()
                 outcome.collisions[batch] = simulation.first_collisions().cpu().numpy()
+                for index, row in zip(batch, receipts):
+                    outcome.prompts[index] = [receipt.outcome for receipt in row]
                 bar.update(len(batch))
     return outcome
 

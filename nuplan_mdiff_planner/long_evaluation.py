@@ -53,6 +53,7 @@ def _row(key: ScenarioKey, outcome: Outcome, index: int) -> ScenarioResult:
         collision_object=KIND._fields[kind] if step >= 0 else None,
         steps=int(outcome.steps[index]),
         fallback_steps=int(outcome.fallback_steps[index]),
+        prompts=outcome.prompts[index] or None,
     )
 
 

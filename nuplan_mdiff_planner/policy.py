@@ -17,6 +17,7 @@ from .backbones.interface import Backbone
 from .diffusion.guidance import guide
 from .diffusion.samplers import SAMPLERS
 from .diffusion.schedule import even_times
+from .language import TimedRequest
 from .safety.check import CHECKED_POSES, check_plans
 from .safety.costs import PREFERENCE_WEIGHTS, SAFETY_FIRST, TERM
 from .safety.lattice import best_lattice_motion
@@ -77,9 +78,10 @@ def only_plan(plans: Tensor, rule_made: bool) -> Decision:
 
 
 def must_halt(context: SceneContext) -> Tensor:
-    """[B] whether the ego touches something that holds it, or has all but stopped at a stop sign."""
+    """[B] whether the ego touches something that holds it, or has all but stopped at a stop sign or as ordered."""
     own = context.scene.own
-    return (own[:, OWN.stop_reason] == STOP.contact) | (is_at_sign(own.T) & (own[:, OWN.speed] < _HALTING_SPEED))
+    is_held = (own[:, OWN.stop_reason] == STOP.contact) | (own[:, OWN.halting] > 0)
+    return is_held | (is_at_sign(own.T) & (own[:, OWN.speed] < _HALTING_SPEED))
 
 
 def halt_where_due(context: SceneContext, decision: Decision) -> Decision:
@@ -136,6 +138,8 @@ class _Verdict(NamedTuple):
 
 class Policy:
     """Keeps nothing between steps: a plan depends on the scene context, the style and the seed alone."""
+
+    prompts: tuple[TimedRequest, ...] = ()  # for every drive; a `Chauffeur` carries them out
 
     def __init__(self, model: Backbone, sampling: Sampling | None = None, style: Style = BASE) -> None:
         self.model, self.sampling = model, sampling or Sampling()

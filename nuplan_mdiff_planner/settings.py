@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Optional
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, PrivateAttr, field_validator
 
 from simulator_accel import resolve_device
 
 from .backbones.checkpoint import bundled_checkpoint, shared_model
-from .language import LLMConfig, TimedStyle
+from .backbones.interface import Backbone
+from .language import LLMConfig, Request, TimedRequest, resolve_prompts
+from .language.request import MAX_HEADWAY, MAX_SPEED
 from .policy import Policy, Sampling
 from .strategy import Style
 
@@ -24,12 +25,15 @@ class PlannerConfig(Sampling):
 
     strategy: str = "base"
     intensity: float = Field(default=1.0, ge=0, le=1)
+    speed: Optional[float] = Field(default=None, gt=0, le=MAX_SPEED)  # m/s
+    headway: Optional[float] = Field(default=None, gt=0, le=MAX_HEADWAY)  # s
     prompt: Optional[str] = None
     prompt_file: Optional[Path] = None
     checkpoint: Optional[Path] = None
     device: str = "cpu"
     llm: Optional[LLMConfig] = None
     name: Optional[str] = Field(default=None, pattern=r"^\w[\w .+=-]{0,99}$")  # the devkit makes a folder of it
+    _prompts: Optional[tuple[TimedRequest, ...]] = PrivateAttr(None)
 
     @field_validator("llm", mode="before")
     @classmethod
@@ -43,7 +47,24 @@ class PlannerConfig(Sampling):
     def style(self) -> Style:
         return Style(strategy=self.strategy, intensity=self.intensity)
 
-    def run_name(self, opening: Style, schedule: Sequence[TimedStyle] = ()) -> str:
+    @property
+    def prompts(self) -> tuple[TimedRequest, ...]:
+        """`speed` and `headway`, and then each prompt. They are read once, and copies of the config keep the reading.
+
+        Raises ValueError or OSError if one cannot be read.
+        """
+        if self._prompts is None:
+            keys, styles = Request(speed=self.speed, headway=self.headway), self._model().heads.styles
+            read = resolve_prompts(self.prompt, self.prompt_file, styles, self.llm)
+            self._prompts = (TimedRequest(0.0, "", keys), *read) if keys else read
+        return self._prompts
+
+    @property
+    def opening_style(self) -> Style:
+        """`style`, unless a prompt at the start asks for another."""
+        return [self.style, *(asked.style for seconds, _, asked in self.prompts if seconds == 0 and asked.style)][-1]
+
+    def run_name(self, opening: Style) -> str:
         """`name`, or else one that differs wherever the drive can: the style in words, and a digest of the rest."""
         if self.name:
             return self.name
@@ -51,13 +72,23 @@ class PlannerConfig(Sampling):
         if opening.strategy != Style().strategy:
             parts += [opening.strategy] + [f"{opening.intensity:g}"] * (opening.intensity != 1)
         parts += ["unchecked"] * (not self.safety_check)
-        named = {"strategy", "intensity", "prompt", "prompt_file", "llm", "safety_check", "device"}
+        named = {"strategy", "intensity", "prompt", "prompt_file", "speed", "headway", "llm", "safety_check", "device"}
         others = self.model_dump(mode="json", exclude=named, exclude_defaults=True)
+        schedule = []
+        for seconds, _, request in self.prompts:
+            asked = request.model_dump(exclude_none=True, exclude=None if seconds else {"strategy", "intensity"})
+            schedule += [(seconds, asked)] * bool(asked)
         if others or schedule:
             parts.append(hashlib.sha256(repr((others, tuple(schedule))).encode()).hexdigest()[:6])
         return "-".join(parts)
 
+    def _model(self) -> Backbone:
+        return shared_model(self.checkpoint or bundled_checkpoint(), resolve_device(self.device))
+
     def policy(self) -> Policy:
-        """Raises ValueError or OSError if the device, checkpoint or strategy will not do."""
-        model = shared_model(self.checkpoint or bundled_checkpoint(), resolve_device(self.device))
-        return Policy(model, self, self.style)
+        """Raises ValueError or OSError if the device, checkpoint, strategy or a prompt will not do."""
+        model = self._model()
+        model.heads.check(self.strategy)
+        policy = Policy(model, self, self.opening_style)
+        policy.prompts = self.prompts
+        return policy

@@ -4,7 +4,9 @@ mdiff_planner:
 
   strategy: base        # base, aggressive, conservative, comfortable, or a head that you trained
   intensity: 1.0        # 0 is the base head, 1 the full strategy
-  prompt: null          # plain language; overrides the two above when it asks for a style
+  speed: null           # [m/s] drive at this, and never above it or the limit
+  headway: null         # [s] to keep behind the vehicle ahead
+  prompt: null          # plain language; overrides those of the four above that it asks for
   prompt_file: null     # the same from a text file, or a YAML list of {time, prompt}
   checkpoint: null      # a path; null means the bundled weights
   safety_check: true    # false drives one unchecked sample

@@ -43,6 +43,7 @@ _STOPS = {
     "stop_sign": "for a stop sign",
     "priority": "for traffic that has priority",
     "crosswalk": "for people on a crosswalk",
+    "passenger": "as the passenger asked",
     "contact": "in contact with {}",
 }
 _MANOEUVRES = {
@@ -51,12 +52,14 @@ _MANOEUVRES = {
     "pass_left": "Passing {} on the left",
     "pass_right": "Passing {} on the right",
     "rejoin": "Returning to the lane",
+    "pull_over": "Pulling over",
 }
 _REFUSALS = {
     "none": ": passing it would cost more",
     "no_road": ": no road to pass it on",
     "no_room": ": no room to pass it",
     "no_gap": ": no gap in the traffic to pass it",
+    "ordered": ": the passenger asked to keep the lane",
 }
 _STANDING = 0.5  # m/s
 _EASY_BRAKING = 1.5  # m/s2; a line that needs less than this is not yet a reason
@@ -198,6 +201,8 @@ def _manoeuvre(step: Step, speed: float) -> Reason | None:
 
 def _free_road(road: Road) -> Reason:
     if road.advised_speed > road.top_speed - _CRUISING:
+        if road.is_ordered:
+            return Reason("Driving at the speed that the passenger asked for", True)
         return Reason("Driving at the speed limit" if road.limit else "Cruising; the map gives no speed limit")
     return Reason(f"Keeping to a safe speed for the {'bend' if road.curvature > _BEND else 'road ahead'}", True)
 

@@ -39,6 +39,7 @@ class ScenarioResult(BaseModel):
     collision_object: Optional[str] = None  # nuPlan's category of what was hit
     steps: int = 0
     fallback_steps: int = 0
+    prompts: Optional[list[str]] = None  # what came of each
     error: Optional[str] = None
 
 
@@ -96,7 +97,7 @@ def read_result(path: Path) -> Result:
 
 def flat_rows(result: Result) -> list[dict[str, Any]]:
     run = {"planner": result.planner, "challenge": result.challenge, "prompt": result.settings.get("prompt")}
-    return [{**row.model_dump(exclude={"metrics"}), **row.metrics, **run} for row in result.scenarios]
+    return [{**row.model_dump(exclude={"metrics", "prompts"}), **row.metrics, **run} for row in result.scenarios]
 
 
 def write_csv(path: Path, rows: Sequence[dict[str, Any]]) -> None:

@@ -33,6 +33,7 @@ from ..scene.layout import (
     STOP,
     Scene,
 )
+from ..scene.wishes import WISH
 
 HORIZON = round((FORECAST_FRAMES - 1) * FORECAST_SECONDS / STEP_SECONDS)  # the last pose of a plan that is scored
 SHOWN_SECONDS = 3.0  # of forecasts and predictions in a drawing; more would bury the road
@@ -82,6 +83,7 @@ class Road(NamedTuple):
     top_speed: float  # the limit, or without one the highest advised speed
     curvature: float  # the sharpest ahead
     room: float  # m to the end of the mapped road
+    is_ordered: bool = False  # whether `limit` is a speed that the passenger asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,6 +233,7 @@ def _road(scene: Scene) -> Road:
         top_speed=float(ahead[0, LINE.limit] or scene.line[:, LINE.ceiling].max()),
         curvature=float(abs(ahead[:_BEND_METRES, LINE.curvature]).max()),
         room=float(scene.own[OWN.road_end] - scene.own[OWN.station] - scene.own[OWN.front]),
+        is_ordered=bool(0 < scene.wishes[WISH.speed] <= ahead[0, LINE.limit]),
     )
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from simulator_accel import EGO, Episode, Review, Scenarios, Simulation, Snapshot, review_drive
 from simulator_accel.kernel_api import NONE
 
-from ..backbones.heads import BASE
-from ..evaluation import closed_loop
+from ..evaluation import closed_loop, under_orders
+from ..orders import Receipt
 from ..policy import Driver
 from ..settings import PlannerConfig
 from ..sources import find_episode
@@ -32,6 +32,7 @@ class Trace:
     label: str  # of the driver
     steps: list[Step]
     end: Snapshot  # after the last step
+    receipts: Sequence[Receipt] = ()  # what came of each prompt
 
     @functools.cached_property
     def snapshots(self) -> list[Snapshot]:
@@ -76,8 +77,7 @@ class Trace:
 
 
 def style_label(style: Style) -> str:
-    is_whole = style.intensity == 1 or style.strategy == BASE.strategy
-    return style.strategy if is_whole else f"{style.strategy} {style.intensity:.0%}"
+    return style.label
 
 
 def record(
@@ -86,11 +86,12 @@ def record(
     """Drives the episodes together, and keeps every step."""
     simulation = Simulation(Scenarios(episodes, device), traffic)
     steps: list[list[Step]] = [[] for _ in episodes]
+    driver, receipts = under_orders(driver, len(episodes))
     for context, decision in closed_loop(simulation, driver):
         for row in (~simulation.over).nonzero()[:, 0].tolist():
             steps[row].append(read_step(context, decision, getattr(driver, "model", None), row))
     ends = (Snapshot.of(simulation.observation, row) for row in range(len(episodes)))
-    return [Trace(episode, label, kept, end) for episode, kept, end in zip(episodes, steps, ends)]
+    return [Trace(episode, label, *rest) for episode, *rest in zip(episodes, steps, ends, receipts)]
 
 
 def trace_scenario(

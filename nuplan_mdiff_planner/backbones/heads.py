@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from ..strategy import Style
@@ -22,6 +23,22 @@ class Heads(nn.Module):
         if strategy not in self.strategies:
             raise ValueError(f"unknown strategy {strategy!r}: the checkpoint has {', '.join(self.strategies)}")
         return self.heads[self.strategies.index(strategy)]
+
+    @property
+    def styles(self) -> list[str]:
+        """Base, and the strategies whose heads have been tuned since they were last tied to it."""
+        return [name for name in self.strategies if name == BASE.strategy or not self._is_tied(name)]
+
+    def check(self, strategy: str) -> None:
+        """Raises ValueError for a head that is missing, or that would only pose as a style."""
+        if strategy != BASE.strategy and self._is_tied(strategy):
+            raise ValueError(
+                f"the checkpoint's {strategy} head is a copy of base, because imitation, PlannerRFT or an import "
+                "came after any tuning of it; tune it with `mdiff-train grpo`"
+            )
+
+    def _is_tied(self, strategy: str) -> bool:
+        return all(map(torch.equal, self[strategy].parameters(), self[BASE.strategy].parameters()))
 
     def forward(self, hidden: Tensor, style: Style = BASE) -> Tensor:
         if style.intensity == 1 or style.strategy == BASE.strategy:

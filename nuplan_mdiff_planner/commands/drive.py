@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import os
 import re
 
 from simulator_accel import Cache
 
 from ..analysis.findings import key_moment
-from ..analysis.trace import record, style_label
+from ..analysis.trace import record
 from ..backbones.heads import BASE
-from ..language import interpret
-from ..language.command import llm_from_arguments
+from ..policy import Policy
 from ..sources import DEMO_SCENES
 from ..strategy import Style
 from .score import planner_config
@@ -33,18 +33,28 @@ def _refuse_path(prompt: str) -> None:
         )
 
 
+def _drivers(policy: Policy, intensity: float, all_styles: bool) -> dict[str, Policy]:
+    """By label: every style under the same orders, or else base with none beside what was asked for."""
+    if all_styles:
+        styles = [Style(strategy=name, intensity=intensity) for name in policy.model.heads.styles]
+        drivers = {style.label: copy.copy(policy) for style in styles}
+        for style in styles:
+            drivers[style.label].set_style(style)
+        return drivers
+    has_orders = any(request.has_orders or (request and seconds) for seconds, _, request in policy.prompts)
+    label = policy.style.label + ", as told" * has_orders
+    return {BASE.label: Policy(policy.model, policy.sampling), label: policy}
+
+
 def drive(args: argparse.Namespace) -> int:
-    _refuse_path(args.prompt or "")
+    if args.words is not None and args.prompt is not None:
+        raise ValueError("give the prompt once, with or without --prompt")
+    args.prompt = args.words or args.prompt
+    _refuse_path(args.words or "")
     check_suffix(args.out, (*FILMS, *STILLS))
     config, is_still = planner_config(args), args.out.suffix.lower() in STILLS
-    policy, chosen, llm = config.policy(), config.style, llm_from_arguments(args)
-    if config.prompt is not None:
-        asked = interpret(config.prompt, llm)
-        print(f"The prompt asks for {style_label(asked)}" if asked else "The prompt asks for no style")
-        chosen = asked or chosen
-    styles = [BASE] if chosen.strategy == BASE.strategy else [BASE, chosen]
-    if args.all_styles:
-        styles = [Style(strategy=name, intensity=config.intensity) for name in policy.model.heads.strategies]
+    policy = config.policy()
+    drivers = _drivers(policy, config.intensity, args.all_styles)
     episodes = Cache(DEMO_SCENES).episodes()
     if args.scene is not None and not 1 <= args.scene <= len(episodes):
         raise ValueError(f"--scene must be from 1 to {len(episodes)}")
@@ -54,13 +64,14 @@ def drive(args: argparse.Namespace) -> int:
     print("Driving. The first run compiles the engine, which takes a minute or two.", flush=True)
     print(f"{'scene':38}{'style':20}{'score':>6}{'m/s':>7}{'m/s3':>7}")
     drives = []
-    for style in styles:
-        policy.set_style(style)
-        drives.append(record(episodes, policy, style_label(style), args.traffic, config.device))
+    for label, driver in drivers.items():
+        drives.append(record(episodes, driver, label, args.traffic, config.device))
         for trace in drives[-1]:
             metrics = trace.review.metrics
             figures = f"{trace.score:6.1f}{metrics['mean_speed']:7.2f}{metrics['mean_jerk']:7.2f}"
             print(f"{trace.episode.scenario_type[:36]:38}{trace.label:20}{figures}", flush=True)
+            for receipt in trace.receipts:
+                print(f"    {receipt}")
     from ..analysis.pictures import write_film, write_still
 
     scenes = list(zip(*drives))

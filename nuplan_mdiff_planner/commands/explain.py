@@ -38,6 +38,8 @@ def explain(args: argparse.Namespace) -> int:
     if args.time is not None and not 0 <= args.time <= round(seconds, 1):
         raise ValueError(f"--time must be from 0 to {seconds:.1f} in this scenario")
     (trace,) = record([episode], policy, style_label(policy.style), args.traffic, config.device)
+    for receipt in trace.receipts:
+        print(receipt, file=sys.stderr)
     print(json.dumps(as_json(trace)) if args.json else as_text(trace), flush=True)
     moment = key_moment(trace) if args.time is None else int(abs(trace.times[:-1] - args.time).argmin())
     for path in args.out:

@@ -24,7 +24,9 @@ from ..analysis.results import OPEN_LOOP, Result, flat_rows, write_csv, write_re
 from ..devkit import simulate as devkit
 from ..devkit.checkout import devkit_root
 from ..devkit.overrides import read_overrides
+from ..language.command import llm_from_arguments
 from ..long_evaluation import evaluate_scenarios, rank_and_size
+from ..orders import summarise
 from ..scenario_filter import choose_scenarios
 from ..settings import PlannerConfig
 from ..yaml_files import validated
@@ -32,7 +34,7 @@ from ..yaml_files import validated
 
 def planner_config(args: argparse.Namespace) -> PlannerConfig:
     given = {key: value for key, value in vars(args).items() if key in PlannerConfig.model_fields and value is not None}
-    return validated(PlannerConfig, given, "options")
+    return validated(PlannerConfig, {**given, "llm": llm_from_arguments(args)}, "options")
 
 
 def _check_writable(path: Path | None, suffix: str, option: str) -> None:
@@ -58,10 +60,12 @@ def _announce(dataset: Dataset, keys: Sequence[ScenarioKey]) -> None:
         print(f"Driving {len(keys):,} scenarios of {types} types from {logs:,} logs", file=sys.stderr, flush=True)
 
 
-def _report(result: Result, args: argparse.Namespace) -> int:
+def _report(result: Result, args: argparse.Namespace, config: PlannerConfig) -> int:
     for row in result.scenarios:
         if row.error:
             print(printable(f"{row.log_name} {row.token} failed: {row.error}"), file=sys.stderr)
+    for prompt, outcomes in zip(config.prompts, zip(*(row.prompts for row in result.scenarios if row.prompts))):
+        print(summarise(prompt, outcomes), file=sys.stderr)
     print(json.dumps(result.summary()) if args.json else as_text(result))
     if args.csv:
         write_csv(args.csv, flat_rows(result))
@@ -79,13 +83,13 @@ def evaluate(args: argparse.Namespace) -> int:
     rows = evaluate_scenarios(dataset, keys, config, args.traffic, args.workers)
     if rank_and_size()[0]:
         return 0
-    name = config.run_name(config.style)
+    name = config.run_name(config.opening_style)
     result = Result(planner=name, challenge=args.traffic, settings=config.model_dump(mode="json"), scenarios=rows)
     try:
         if args.out:
             write_result(args.out, result)
     finally:
-        status = _report(result, args)
+        status = _report(result, args, config)
     return status
 
 
@@ -142,4 +146,4 @@ def simulate(args: argparse.Namespace) -> int:
         except ChildProcessError as error:
             raise ChildProcessError(f"{error} (see {_lasting_log(output, run.keep_logs)})") from None
         print(f"The devkit's messages are in {_lasting_log(output, run.keep_logs)}", file=sys.stderr)
-    return _report(result, args)
+    return _report(result, args, run.config)

@@ -6,7 +6,6 @@ import argparse
 from pathlib import Path
 from typing import Callable
 
-from ..language import command as language
 from .options import add_planner_arguments, add_scenario_arguments
 
 PAGE, STILLS, FILMS = ".html", (".png", ".svg", ".pdf"), (".gif", ".mp4")
@@ -19,7 +18,7 @@ def check_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
 
 def add_viewing_commands(add: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
     drive = add("drive", "commands.drive.drive", "drive the bundled scenes and write an animation")
-    drive.add_argument("prompt", metavar="PROMPT", nargs="?", help="how to drive, in plain language")
+    drive.add_argument("words", metavar="PROMPT", nargs="?", help="how to drive, in plain language; as --prompt")
     drive.add_argument(
         "--out",
         type=Path,
@@ -30,7 +29,6 @@ def add_viewing_commands(add: Callable[[str, str, str], argparse.ArgumentParser]
     drive.add_argument("--scene", type=int, metavar="N", help="drive only this scene, counted from 1")
     drive.add_argument("--all-styles", action="store_true", help="show every strategy side by side")
     add_planner_arguments(drive)
-    language.add_llm_arguments(drive)
 
     explain = add("explain", "commands.explain.explain", "drive one scenario, and say what it lost and why")
     add_scenario_arguments(explain)

@@ -68,6 +68,8 @@ class DriveSummaryCallback(AbstractCallback):
         summary: dict[str, Any] = {"mean_speed": float(np.mean([state.dynamic_car_state.speed for state in states]))}
         if hasattr(planner, "fallback_steps"):
             summary.update(steps=len(history), fallback_steps=planner.fallback_steps)
+        if getattr(planner, "receipts", None):
+            summary["prompts"] = [receipt.outcome for receipt in planner.receipts]
         if self._closed_loop:
             summary.update(
                 _first_collision(history, setup.scenario), egos=[list(map(float, ego_row(state))) for state in states]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import weakref
-from collections.abc import Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from pydantic import ValidationError
 from simulator_accel import EGO, PLAN_POSES
 
 from ..errors import describe
-from ..language import LiveInterpreter, TimedStyle, resolve_prompts
+from ..language import LiveInterpreter, Request
+from ..orders import Chauffeur, Receipt
 from ..policy import FALLBACK, Decision, must_halt
 from ..safety.check import first_steps
 from ..scene.context import SceneContext
@@ -33,28 +35,39 @@ from .tail import with_forecast
 from .trajectory import to_trajectory
 from .worker_device import in_this_worker
 
+logger = logging.getLogger(__name__)
+
+
+def _log(receipt: Receipt) -> None:
+    logger.log(logging.WARNING if receipt.reason else logging.INFO, "%s", receipt)
+
 
 class _Drive:
     """Everything that belongs to one scenario."""
 
-    def __init__(
-        self, config: PlannerConfig, initialization: PlannerInitialization, style: Style, schedule: Sequence[TimedStyle]
-    ) -> None:
-        self.policy, self.observer = config.policy(), Observer(initialization, torch.device(config.device))
-        self.style, self.pending, self.fallback_steps = style, list(schedule), 0
+    def __init__(self, config: PlannerConfig, initialization: PlannerInitialization, style: Style) -> None:
+        self.chauffeur = Chauffeur(config.policy(), report=_log)
+        self.policy, self.observer = self.chauffeur.policy, Observer(initialization, torch.device(config.device))
+        self.new_style: Style | None = style  # another thread may set it, so the policy gets it between steps
+        self.fallback_steps = 0
         self.latest: tuple[SceneContext, Decision] | None = None
         # Kernels compile, or load from disk, on first use, which must not fall in a planning step.
         self.policy.warm_up(self.observer.empty_scene())
         first_steps(torch.zeros(1, len(EGO)).double(), torch.zeros(1, PLAN_POSES, 3).double(), 1.0)
 
-    def decide(self, context: SceneContext) -> Decision:
-        decision = self.policy(context)
+    def decide(self, current_input: PlannerInput) -> tuple[SceneContext, Decision]:
+        style, self.new_style = self.new_style, None
+        if style:
+            self.policy.set_style(style)
+        self.chauffeur.driving.add(0)  # a report may have been asked for before the end
+        context = self.observer.read(current_input, self.chauffeur.wishes)
+        decision = self.chauffeur(context)
         self.latest = context, decision
         if decision.chosen.item() == FALLBACK:
             self.fallback_steps += 1
-            if not must_halt(context).item():
+            if not must_halt(context).item() and decision.unsafe.all():
                 self.observer.note("No sample was finite and safe, so a rule-made plan took over")
-        return decision
+        return self.latest
 
 
 class MDiffPlanner(AbstractPlanner):
@@ -73,18 +86,18 @@ class MDiffPlanner(AbstractPlanner):
         except ValidationError as error:
             raise ValueError(f"planner.mdiff_planner: {describe(error)}") from None
         config.policy()
-        schedule = resolve_prompts(config.prompt, config.prompt_file, config.llm)
-        opening = [config.style, *(style for seconds, style in schedule if seconds == 0)][-1]
-        self.__setstate__((config, opening, tuple(change for change in schedule if change.seconds > 0), None))
+        self.__setstate__((config, config.opening_style, Request(), None))
 
     def __getstate__(self) -> tuple:
-        """The config, and the styles that its prompts resolved to. The devkit pickles this into every log."""
-        return self.config, self._opening_style, self._schedule, self._name
+        """The config, its prompts as read, and what has been set since. The devkit pickles this into every log."""
+        return self.config, self._opening_style, self._opening_pace, self._name
 
     def __setstate__(self, state: tuple) -> None:
-        config, self._opening_style, self._schedule, self._name = state
+        config, self._opening_style, self._opening_pace, self._name = state
         self.config = in_this_worker(config)
-        self._interpreter = LiveInterpreter(self.config.llm)
+        self._interpreter: LiveInterpreter | None = None
+        self._unapplied: dict[Future, Receipt] = {}
+        self._overruled: set[Receipt] = set()  # instructions whose style has been set aside by `set_strategy`
         self._threads, self._lock = threading.local(), threading.Lock()
         self._drives: weakref.WeakSet[_Drive] = weakref.WeakSet()
         self._latest: _Drive | None = None
@@ -96,7 +109,12 @@ class MDiffPlanner(AbstractPlanner):
 
     @property
     def style(self) -> Style:
-        return self._drive.style if self._drive else self._opening_style
+        return (self._drive.new_style or self._drive.policy.style) if self._drive else self._opening_style
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        """What has come of each configured prompt in the running scenario."""
+        return self._drive.chauffeur.receipts[0] if self._drive else []
 
     @property
     def fallback_steps(self) -> int:
@@ -109,7 +127,7 @@ class MDiffPlanner(AbstractPlanner):
 
     def name(self) -> str:
         """The devkit files results under this, so it never changes once it has been asked for."""
-        self._name = self._name or self.config.run_name(self._opening_style, self._schedule)
+        self._name = self._name or self.config.run_name(self._opening_style)
         return self._name
 
     def observation_type(self) -> type[DetectionsTracks]:
@@ -118,23 +136,72 @@ class MDiffPlanner(AbstractPlanner):
     def set_strategy(self, strategy: str, intensity: float = 1.0) -> None:
         """Takes effect at the next step, and holds, into later scenarios too, until it is changed."""
         self._hold(Style(strategy=strategy, intensity=intensity))
-        self._interpreter = LiveInterpreter(self.config.llm)  # an earlier instruction must not overrule this
+        with self._lock:
+            self._overruled = set(self._unapplied.values())
 
     def _hold(self, style: Style) -> None:
-        self.config.policy().set_style(style)
+        self.config.policy().model.heads.check(style.strategy)
         with self._lock:
             self._opening_style = style
             for drive in self._drives:
-                drive.style = style
+                drive.new_style = style
 
-    def instruct(self, text: str) -> None:
-        """Returns at once. If the text asks for a style, that is set at the first step after it is understood."""
-        self._interpreter.submit(text)
+    def instruct(self, text: str) -> Receipt:
+        """Returns at once. The text is applied at the first step after it has been read; the receipt tells the outcome.
+
+        A style, a speed and a gap hold into later scenarios too. A manoeuvre or a stop ends with its scenario.
+        """
+        receipt = Receipt(text, None, _log)
+        with self._lock:
+            if self._interpreter is None:
+                self._interpreter = LiveInterpreter(self.config.policy().model.heads.styles, self.config.llm)
+            self._unapplied[self._interpreter.submit(text).reading] = receipt
+        return receipt
+
+    def _pass_on_instructions(self, own: _Drive) -> list[Request]:
+        """Gives every scenario those that have been read. The caller's receipts follow this one."""
+        requests = []
+        with self._lock:
+            read = self._interpreter.poll() if self._interpreter else []
+            receipts = [(reading, self._unapplied.pop(reading)) for _, reading in read]
+            others = [drive for drive in self._drives if drive is not own and drive.chauffeur.driving] if read else []
+        for reading, receipt in receipts:
+            if error := reading.exception():
+                receipt.settle("not understood", reason=describe(error))
+                continue
+            request = reading.result()
+            if request.style and receipt in self._overruled:
+                request = request.model_copy(update={"strategy": None, "intensity": None})
+                receipt.note("a later call of set_strategy chose the style")
+                if not request:
+                    receipt.settle("replaced")
+                    continue
+            receipt.request = request
+            own.chauffeur.give([receipt])
+            for drive in others:
+                drive.chauffeur.give([Receipt(receipt.text, request, _log)])
+            requests.append(request)
+        return requests
+
+    def _keep_for_later(self, request: Request, drive: _Drive) -> None:
+        """What an instruction came to in this scenario is what the next ones begin with."""
+        pace, kept = drive.chauffeur.books[0].pace, {}
+        if request.speed or request.speed_change:
+            kept["speed"] = pace.speed or None
+        if request.gap or request.gap_change or request.headway:
+            kept.update(gap=pace.gap or None, headway=pace.headway or None)
+        self._opening_pace = self._opening_pace.model_copy(update=kept)
+        if request.style or (request.speed_change or 0) > 0 or (request.gap_change or 0) < 0:
+            self._opening_style = drive.policy.style
 
     def initialize(self, initialization: PlannerInitialization) -> None:
         # The work of one step is too small to share, and the devkit runs its own workers side by side.
         torch.set_num_threads(1)
-        drive = _Drive(self.config, initialization, self._opening_style, self._schedule)
+        if before := getattr(self._threads, "drive", None):
+            before.chauffeur.close([0])
+        drive = _Drive(self.config, initialization, self._opening_style)
+        if self._opening_pace:
+            drive.chauffeur.give([Receipt("", self._opening_pace, _log)])
         with self._lock:
             self._drives.add(drive)
             self._threads.drive = self._latest = drive
@@ -142,6 +209,7 @@ class MDiffPlanner(AbstractPlanner):
     def generate_planner_report(self, clear_stats: bool = True) -> PlannerReport:
         """The devkit calls this as a scenario ends, and then keeps the planner until its whole run does."""
         if self._drive is not None:
+            self._drive.chauffeur.close([0])
             self._drive.observer.release()
             self._drive.latest = None
         return super().generate_planner_report(clear_stats)
@@ -150,15 +218,11 @@ class MDiffPlanner(AbstractPlanner):
         drive = self._drive
         if drive is None:
             raise RuntimeError("the planner must be initialised before it can plan")
-        drive.policy.set_style(drive.style)
-        context = drive.observer.read(current_input, drive.policy.wishes)
-        while drive.pending and drive.pending[0].seconds <= drive.observer.seconds + 1e-3:
-            drive.style = drive.pending.pop(0).style
-        instructed = self._interpreter.poll()
-        if instructed is not None:
-            self._hold(instructed)
-        drive.policy.set_style(drive.style)
-        plan = drive.decide(context).plan[0].cpu().numpy()
+        instructed = self._pass_on_instructions(drive)
+        context, decision = drive.decide(current_input)
+        for request in instructed:
+            self._keep_for_later(request, drive)
+        plan = decision.plan[0].cpu().numpy()
         plan = with_forecast(plan, context.seen.ego[0].cpu().numpy(), context.scene.line[0].cpu().numpy())
         return self._trajectory(plan + [*drive.observer.origin, 0], current_input.history.ego_states[-1])
 

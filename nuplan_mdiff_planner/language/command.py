@@ -67,4 +67,4 @@ def _styles(checkpoint: Optional[Path]) -> Sequence[str]:
         return STRATEGIES
     from ..backbones.checkpoint import shared_model  # imports torch
 
-    return shared_model(checkpoint).heads.strategies
+    return shared_model(checkpoint).heads.styles

@@ -54,6 +54,11 @@ class Request(BaseModel):
             return None
         return Style(strategy=self.strategy, intensity=self.intensity)
 
+    @property
+    def has_orders(self) -> bool:
+        """Whether anything but a style is asked for."""
+        return bool(self.model_dump(exclude={"strategy", "intensity"}, exclude_none=True))
+
     def describe(self) -> str:
         """One line for people, which holds none of the passenger's words."""
         wordings = {

@@ -11,15 +11,15 @@ from simulator_accel import EGO, STATUS, Observation, map_arrays
 from simulator_accel.kernel_api import NONE, Array, Kernel, Roads, Vehicle, ago
 
 from .forecast import forecast
-from .lane_choice import choose_lane
-from .layout import OPTION, OPTIONS, OWN, STAY, Scene, allocate_scene
+from .layout import LINE, OPTION, OPTIONS, OWN, STATIONS_BEHIND, STAY, Scene, allocate_scene
 from .manoeuvres import weigh_options
 from .memory import blank_memory, recall
+from .orders import cap_speed, keep_gap, ordered_lane, stop_as_ordered, weigh_orders
 from .reference_line import add_ceiling, lay_reference_line
 from .right_of_way import choose_stop_line, weigh_waiting
 from .route_context import RouteContext
 from .shifted_line import lane_keeping_box, take_option
-from .wishes import Wishes
+from .wishes import WISH, Wishes
 
 
 @Kernel
@@ -31,18 +31,24 @@ def read_scene(
     own[OWN.front], own[OWN.centre], own[OWN.half_width], own[OWN.wheelbase] = vehicle
     recall(memory[b], seen.status[b, STATUS.step], scene.memory[b])
     box = lane_keeping_box(ego, own, scene.memory[b])
-    lane, arc = choose_lane(roads, map_index, routes[b], box, ego[EGO.speed], scene.lanes[b])
+    lane, arc = ordered_lane(roads, map_index, routes[b], box, ego[EGO.speed], scene, b)
     lay_reference_line(roads, seen, routes[b], scene, b, lane, arc)
     forecast(roads, seen, scene, b)
     choose_stop_line(roads, map_index, ego, scene, b)
+    own[OWN.limit] = scene.line[b, STATIONS_BEHIND, LINE.limit]
+    cap_speed(scene.line[b], scene.wishes[b, WISH.speed])
     add_ceiling(ego, boxes, scene.line[b], own)
 
     weigh_options(roads, map_index, routes[b], scene, b, lane)
+    weigh_orders(roads, map_index, routes[b], scene, b, lane)
     cheapest = STAY
     for option in range(OPTIONS):
         if scene.options[b, option, OPTION.cost] < scene.options[b, cheapest, OPTION.cost]:
             cheapest = option
     take_option(roads, seen, routes[b], scene, b, cheapest if taken[b] == NONE else taken[b])
+    cap_speed(scene.line[b], scene.wishes[b, WISH.speed])
+    keep_gap(scene, b)
+    stop_as_ordered(own)
     add_ceiling(ego, boxes, scene.line[b], own)
     weigh_waiting(own, scene.memory[b])
 
@@ -67,9 +73,17 @@ class SceneContext:
         self.roads, self.device = route_context.roads, route_context.device
         self._memory = blank_memory(len(self), self.device) if memory is None else memory
         self.scene = allocate_scene(len(self), seen.ego.new_tensor(Wishes()) if wishes is None else wishes)
-        options = torch.full_like(route_indices, NONE) if options is None else options
-        routes = route_context.routes[route_indices]
-        read_scene(len(self), self.roads, seen, routes, route_context.vehicle, self._memory, options, self.scene)
+        self._read(options)
+
+    def _read(self, options: Tensor | None = None) -> None:
+        options = torch.full_like(self.route_indices, NONE) if options is None else options
+        routes, vehicle = self.route_context.routes[self.route_indices], self.route_context.vehicle
+        read_scene(len(self), self.roads, self.seen, routes, vehicle, self._memory, options, self.scene)
+
+    def change_wishes(self, wishes: Tensor) -> None:
+        """Reads the same step again, into the same arrays. `wishes` is [B, WISH]."""
+        self.scene = self.scene._replace(wishes=wishes)
+        self._read()
 
     def __len__(self) -> int:
         return len(self.seen.ego)

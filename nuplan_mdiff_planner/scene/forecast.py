@@ -45,8 +45,8 @@ _RANGE = 130.0  # m
 _FOLLOWER_ASIDE = 1.7  # m within which a vehicle behind the ego follows it, and must keep its own distance
 _JOINING_OFFSET, _JOINING_ASIDE = 1.0, 0.9  # the same while the ego is that far from the lane that it joins
 _SIDE_MARGIN = 0.15  # m beside the ego within which an object is in its way
-_STANDING_GAP = 2.0  # m that it stops behind one
-_HEADWAY = 0.9  # s that it allows for reacting to one
+STANDING_GAP = 2.0  # m that it stops behind one
+HEADWAY = 0.9  # s that it allows for reacting to one
 
 
 @scalar
@@ -241,5 +241,5 @@ def forecast(roads: Roads, seen: Observation, scene: Scene, b: int) -> None:
         elif touches and holds_ego(ego, load_rectangle(future[0], 0)):
             own[OWN.held_by] = i
         objects[i, OBJECT.ignored] = follows or touches
-        objects[i, OBJECT.reach], objects[i, OBJECT.gap] = ego.half_width + _SIDE_MARGIN, own[OWN.front] + _STANDING_GAP
-        objects[i, OBJECT.headway] = _HEADWAY
+        objects[i, OBJECT.reach], objects[i, OBJECT.gap] = ego.half_width + _SIDE_MARGIN, own[OWN.front] + STANDING_GAP
+        objects[i, OBJECT.headway] = HEADWAY

@@ -33,7 +33,7 @@ class _Line(NamedTuple):
     sin: int = 4
     curvature: int = 5
     spacing: int = 6  # metres per station
-    limit: int = 7  # the legal one, or 0
+    limit: int = 7  # the legal one or a lower ordered one, or 0
     ceiling: int = 8  # the highest sensible speed on an empty road, for the rear axle at this station
     arrival: int = 9  # s until the rear axle gets here on an empty road
     shift: int = 10  # m to the left of the lane's own line
@@ -64,6 +64,11 @@ class _Own(NamedTuple):
     manoeuvre: int = 19
     waiting_place: int = 20  # the station at which the bumper waits to pass a blockage, or FAR
     urgency: int = 21  # what progress counts for: 1, and more the longer that the ego has stood without a stop line
+    limit: int = 22  # the legal one here, or 0
+    leader_gap: int = 23  # m from the bumper to the vehicle that it follows, or FAR
+    refusal: int = 24  # why an ordered manoeuvre must wait: one of REFUSAL
+    halt_room: int = 25  # m from the bumper to where it has been ordered to halt, or FAR
+    halting: int = 26  # it is there, and is held at rest
 
 
 class _Manoeuvre(NamedTuple):
@@ -73,6 +78,7 @@ class _Manoeuvre(NamedTuple):
     pass_left: int = 3
     pass_right: int = 4
     rejoin: int = 5  # the lane, after a pass or from beside it
+    pull_over: int = 6
 
 
 class _Option(NamedTuple):
@@ -90,6 +96,8 @@ class _Refusal(NamedTuple):
     no_road: int = 3
     no_room: int = 4  # between objects, or to turn out in
     no_gap: int = 5  # in the traffic
+    off_route: int = 6  # the lane leaves the route too soon
+    ordered: int = 7  # the ego is to keep its lane
 
 
 class _Bound(NamedTuple):
@@ -108,6 +116,7 @@ class _Stop(NamedTuple):
     priority: int = 4  # other traffic has it, at a yield line or a stop sign
     crosswalk: int = 5
     contact: int = 6
+    passenger: int = 7
 
 
 class _Control(NamedTuple):

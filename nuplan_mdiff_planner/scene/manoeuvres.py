@@ -28,17 +28,19 @@ from .shifted_line import (
     near_ego,
     speed_in_lane,
 )
-from .wishes import WISH
+from .wishes import ORDER, WISH
 
 _LEAST_FREE_RUN = 30.0  # m, so that a gain is not a share of nearly nothing
 _LASTING_GAIN = 0.05  # that every style finds worth passing a lasting blockage for
 # Costs, in metres of progress.
 _GAIN_VALUE, _MOST_VALUE = 60.0, 20.0  # of the whole of a free road's distance; capped, so that hazards outweigh it
+ORDER_VALUE = 22.0  # of a manoeuvre that the passenger has asked for
 _SHIFT_COST = 1.0  # for each metre of the widest shift
 _OFF_LANE_COST = 4.0  # of using the opposite lane or the shoulder
 _COMMITMENT = 14.0  # by which a manoeuvre under way is preferred
 _TURNING_BACK = 40.0  # of abandoning a lane change
 _WIDE_SHIFT = 2.0  # m; a wider way round might as well be a lane change
+_NUDGE = 1.0  # m; a narrower one counts as keeping the lane
 _POINT_OF_NO_RETURN = 1.3  # m of shift from which a pass is carried through
 _TOLERANCE = 0.1  # m by which a way round may miss its bounds
 _SLACK = 0.15  # m more once it is under way; the safety check has the last word
@@ -51,20 +53,12 @@ _CHANGED_SHIFT = 0.5  # m from the new lane's centre at which a change is done
 
 
 @scalar
-def _neighbour(
-    roads: Roads, map_index: int, route: Array, scene: Scene, b: int, lane: int, side: int
-) -> tuple[int, float, float]:
-    """The route's lane on that side if the ego could stay in it, else NONE; the arc length there, and its offset."""
+def neighbour(roads: Roads, map_index: int, scene: Scene, b: int, lane: int, side: int) -> tuple[int, float, float]:
+    """The lane on that side if it runs the ego's way, else NONE; the arc length there, and its offset."""
     own, half_width = scene.own[b], roads.measures[lane, MEASURE.half_width]
     station, offset = own[OWN.station] + own[OWN.centre], side * clip(2 * half_width, NARROWEST_LANE, WIDEST_LANE)
     other, arc, cosine = lane_beside(roads, map_index, scene, b, station, offset)
-    first_lane = roads.grids[map_index, GRID.first_lane]
-    if (
-        other == NONE
-        or other == lane
-        or cosine < ALONG_COSINE
-        or not can_stay_in(route, other - first_lane, arc, own[OWN.speed])
-    ):
+    if other == NONE or other == lane or cosine < ALONG_COSINE:
         return NONE, 0.0, 0.0
     x, y, _ = point_at(roads, other, arc, 0)
     offset = locate(scene.line[b], x, y, station)[1]
@@ -72,8 +66,25 @@ def _neighbour(
 
 
 @scalar
+def _route_neighbour(
+    roads: Roads, map_index: int, route: Array, scene: Scene, b: int, lane: int, side: int
+) -> tuple[int, float, float]:
+    """The same, if the ego could stay in that lane."""
+    other, arc, offset = neighbour(roads, map_index, scene, b, lane, side)
+    in_map = other - roads.grids[map_index, GRID.first_lane]
+    return (other if other != NONE and can_stay_in(route, in_map, arc, scene.own[b, OWN.speed]) else NONE), arc, offset
+
+
+@scalar
+def _must_keep_lane(scene: Scene, b: int) -> bool:
+    order = scene.wishes[b, WISH.order]
+    return order == ORDER.keep_lane or order == ORDER.stop or scene.memory[b, MEMORY.halt_order] == order
+
+
+@scalar
 def _value(scene: Scene, b: int, gain: float, side: int) -> float:
-    return min(_GAIN_VALUE * gain, _MOST_VALUE) + side * scene.wishes[b, WISH.left_bias]
+    value = ORDER_VALUE if scene.wishes[b, WISH.order] == ORDER.overtake else min(_GAIN_VALUE * gain, _MOST_VALUE)
+    return value + side * scene.wishes[b, WISH.left_bias]
 
 
 @scalar
@@ -113,7 +124,8 @@ def _gain(scene: Scene, b: int, reach: float) -> float:
 @scalar
 def _weigh_pass(roads: Roads, map_index: int, scene: Scene, b: int, side: int) -> float:
     """Offers a way past the blocker on that side, or says why not. Returns the widest shift that it needs."""
-    own, memory, knots, option = scene.own[b], scene.memory[b], scene.shaping.knots[b], scene.options[b, _option(side)]
+    own, memory, knots = scene.own[b], scene.memory[b], scene.shaping.knots[b]
+    option = scene.options[b, option_on(side)]
     blocker, is_committed = int(own[OWN.blocker]), memory[MEMORY.manoeuvre] == _passing(side)
     start = near_ego(own, carried_start(scene.line[b], own, memory, False))
     bound_by_objects(scene, b, blocker, side)
@@ -130,6 +142,8 @@ def _weigh_pass(roads: Roads, map_index: int, scene: Scene, b: int, side: int) -
         refusal = REFUSAL.no_road
     elif is_under_way:
         gain = FAR
+    elif widest > _NUDGE and _must_keep_lane(scene, b):
+        refusal = REFUSAL.ordered
     elif is_off_lane and own[OWN.hindrance] != HINDRANCE.lasting:
         refusal = REFUSAL.queue
     elif room < -tolerance or (is_too_sharp and not is_committed):
@@ -155,15 +169,16 @@ def _weigh_pass(roads: Roads, map_index: int, scene: Scene, b: int, side: int) -
 @scalar
 def _weigh_change(roads: Roads, map_index: int, route: Array, scene: Scene, b: int, lane: int, side: int) -> float:
     """Offers a change to the lane on that side, if that gains enough. Returns how far aside it is, or FAR."""
-    other, arc, offset = _neighbour(roads, map_index, route, scene, b, lane, side)
-    if other == NONE:
+    other, arc, offset = _route_neighbour(roads, map_index, route, scene, b, lane, side)
+    order = scene.wishes[b, WISH.order]
+    if other == NONE or (order != ORDER.none and order != ORDER.overtake):
         return FAR
     option, gain = (
-        scene.options[b, _option(side)],
+        scene.options[b, option_on(side)],
         _gain(scene, b, reach_at(scene, b, scene.own[b, OWN.station], offset)),
     )
     if gain > 0 and has_gap(scene, b, offset, FAR, scene.wishes[b, WISH.gap_seconds]):
-        _offer(option, _SHIFT_COST * _WIDE_SHIFT - _value(scene, b, gain, side), _changing(side), other, arc)
+        offer_change(option, -_value(scene, b, gain, side), side, other, arc)
     elif option[OPTION.cost] == FAR:
         option[OPTION.refusal] = REFUSAL.no_gap if gain > 0 else REFUSAL.no_need
     return abs(offset)
@@ -201,6 +216,11 @@ def _offer(option: Array, cost: float, manoeuvre: int, lane: int, arc: float) ->
 
 
 @scalar
+def offer_change(option: Array, cost: float, side: int, lane: int, arc: float) -> None:
+    _offer(option, _SHIFT_COST * _WIDE_SHIFT + cost, _changing(side), lane, arc)
+
+
+@scalar
 def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: int, lane: int) -> None:
     """Fills `scene.options`, given the unshifted line of that lane."""
     line, own, memory, options = scene.line[b], scene.own[b], scene.memory[b], scene.options[b]
@@ -218,9 +238,9 @@ def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
     hindrance = HINDRANCE.none if blocker == NONE else classify(roads, map_index, scene, b, blocker)
     own[OWN.blocker], own[OWN.hindrance] = blocker, hindrance
     if changing and lane != NONE:
-        other, arc, offset = _neighbour(roads, map_index, route, scene, b, lane, -changing)
+        other, arc, offset = _route_neighbour(roads, map_index, route, scene, b, lane, -changing)
         if other != NONE and -changing * own[OWN.offset] > abs(offset) / 2:
-            _offer(options[_option(-changing)], _TURNING_BACK, _changing(-changing), other, arc)
+            _offer(options[option_on(-changing)], _TURNING_BACK, _changing(-changing), other, arc)
         return
     if blocker == NONE:
         memory[MEMORY.leader_moved] = memory[MEMORY.leader_excused] = NONE
@@ -229,7 +249,7 @@ def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
     is_far = scene.futures[b, 0, blocker, FUTURE.station] > first + LOOKOUT * (end - first)
     if not passing and (is_far or _gain(scene, b, reach_at(scene, b, FAR, 0.0)) <= 0):
         return
-    options[_option(1), OPTION.refusal] = options[_option(-1), OPTION.refusal] = REFUSAL.queue
+    options[option_on(1), OPTION.refusal] = options[option_on(-1), OPTION.refusal] = REFUSAL.queue
     if not passing and hindrance == HINDRANCE.none:
         return
     may_pass = passing != 0 or hindrance != HINDRANCE.traffic
@@ -251,5 +271,5 @@ def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
 
 
 @scalar
-def _option(side: int) -> int:
+def option_on(side: int) -> int:
     return 1 + (side < 0)

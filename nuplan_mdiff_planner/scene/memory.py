@@ -32,7 +32,11 @@ class _Memory(NamedTuple):
     bend: int = 13
     twist: int = 14
     free_step: int = 15  # when the ego last moved, or had a stop line
-    lights: int = 16  # from here on, rows of _HELD
+    halt_order: int = 16  # the ORDER for which a place to halt has been chosen
+    halt_room: int = 17  # m to that place
+    halt_step: int = 18  # when it was that far
+    halting: int = 19
+    lights: int = 20  # from here on, rows of _HELD
 
 
 class _Held(NamedTuple):

@@ -32,7 +32,7 @@ from .layout import CONTROL, CONTROLS, LINE, OWN, STATIONS, STATIONS_BEHIND, STO
 from .memory import held_colour
 from .right_of_way import PULLING_AWAY
 
-_CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
+CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
 _CORNERING = 2.8  # m/s2
 _TURN_RATE = 0.7  # rad/s
 _EASY_BRAKING = 1.7  # m/s2
@@ -152,7 +152,7 @@ def _cruise_speed(ego: Array, boxes: Array) -> float:
             if abs(left) < 9 and abs(forward) < 70:
                 speed = boxes[slot, BOX.vx] * cos + boxes[slot, BOX.vy] * sin
                 fastest, second = max(fastest, speed), max(second, min(fastest, speed))
-    return min(max(max(_CRUISE_SPEED, ego[EGO.speed]), (fastest + second) / 2 + 1), 36.0)
+    return min(max(max(CRUISE_SPEED, ego[EGO.speed]), (fastest + second) / 2 + 1), 36.0)
 
 
 @scalar

@@ -46,6 +46,7 @@ from .memory import MEMORY
 from .reference_line import add_directions, lay_reference_line, place_ego
 from .right_of_way import choose_stop_line
 from .shift import Start, place_body, shift_at, shift_range, shift_spacing, solve_shift, start_of
+from .wishes import ORDER, WISH
 
 LOOKOUT = 0.65  # share of a shift's range within which a hindrance is acted on; the rest is for coming back
 ALONG_COSINE, AGAINST_COSINE = 0.85, -0.3  # of a lane to the line
@@ -58,6 +59,8 @@ _MOST_SHIFT_ERROR, _MOST_SLOPE_ERROR = 0.6, 0.15  # by which a shifted line may 
 _LEAST_JUMP = 0.1  # m by which the lane's line must have moved for it to be another
 _SETTLED_SHIFT, _SETTLED_SLOPE = 0.04, 0.01  # under which a line is the lane's again
 _TIGHT_CURVATURE = 0.07  # 1/m, from which the car's corners may not fit a bend
+_KERB_GAP, _WIDEST_PULL = 0.2, 1.5  # m that a car that pulls over leaves to the kerb, and that it moves aside at most
+_KERB_LEAD = 10.0  # m before its bumper's place from which it is by the kerb
 
 
 @scalar
@@ -185,6 +188,18 @@ def _slow_while_facing(scene: Scene, b: int, blocker: int) -> None:
 
 
 @scalar
+def _bound_to_kerb(scene: Scene, b: int) -> None:
+    """Narrows the bounds from the far side, so that the line runs along the kerb where the ego is to halt."""
+    own, bounds, half = scene.own[b], scene.shaping.bounds[b], int(scene.wishes[b, WISH.kerb] < 0)
+    first, end = shift_range(own)
+    for station in range(max(first, int(own[OWN.station] + own[OWN.front] + own[OWN.halt_room] - _KERB_LEAD)), end):
+        near, far = bounds[station, half], bounds[station, 1 - half]
+        if near[BOUND.road] < FAR:
+            spare = min(near[BOUND.road] - _KERB_GAP, near[BOUND.objects]) - own[OWN.half_width]
+            far[BOUND.objects] = min(far[BOUND.objects], own[OWN.half_width] - min(spare, _WIDEST_PULL))
+
+
+@scalar
 def take_option(roads: Roads, seen: Observation, route: Array, scene: Scene, b: int, option: int) -> None:
     """Turns the lane's line into that of an option. It then needs its ceiling again."""
     line, own, memory, chosen = scene.line[b], scene.own[b], scene.memory[b], scene.options[b, option]
@@ -197,7 +212,8 @@ def take_option(roads: Roads, seen: Observation, route: Array, scene: Scene, b: 
         choose_stop_line(roads, map_index, ego, scene, b)
     start = carried_start(line, own, memory, is_change)
     is_settled = abs(start.shift) < _SETTLED_SHIFT and abs(start.slope) < _SETTLED_SLOPE
-    if own[OWN.lost] or (option == STAY and is_settled and not _has_tight_bend(line, own)):
+    is_pulling_over = scene.wishes[b, WISH.order] == ORDER.pull_over and own[OWN.halt_room] < FAR
+    if own[OWN.lost] or (option == STAY and is_settled and not is_pulling_over and not _has_tight_bend(line, own)):
         memory[MEMORY.manoeuvre] = NONE
         return
     if side == 0:
@@ -212,6 +228,8 @@ def take_option(roads: Roads, seen: Observation, route: Array, scene: Scene, b: 
     ):
         own[OWN.manoeuvre] = MANOEUVRE.rejoin
     bound_by_objects(scene, b, int(own[OWN.blocker]), side)
+    if is_pulling_over:
+        _bound_to_kerb(scene, b)
     room = solve_shift(own, start, scene.shaping, b)[0]
     _remember(line, own, scene.shaping.knots[b], memory)
     for station in range(STATIONS):

@@ -62,7 +62,7 @@ def test_drive_sends_the_prompt_as_typed_and_draws_only_its_style(
     options = ["--scene", "1", "--no-safety-check", "--out", str(tmp_path / "drive.gif"), *llm_options(server)]
     assert main(["drive", ALL_AT_ONCE, *options]) == 0
     assert heard(server) == [ALL_AT_ONCE]
-    assert "The prompt asks for comfortable 40%\n" in capsys.readouterr().out
+    assert "[comfortable, intensity 0.4]: applied at 0.0 s\n" in capsys.readouterr().out
     captions = {text.split("  ")[0] for text in drawn if not text[0].isdigit()}  # the rest mark the plot's axes
     assert captions == {"base", "comfortable 40%"}
 

@@ -1,0 +1,42 @@
+"""Holds the car to an ordered speed or stop where the network's plan would not."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from simulator_accel import STEP_SECONDS
+from simulator_accel.kernel_api import FAR, LOOK_AHEAD
+
+from ..policy import FALLBACK, Decision, fallback_driver
+from ..safety.check import check_plans
+from ..safety.costs import TERM
+from ..scene.context import SceneContext
+from ..scene.layout import OWN
+from ..scene.wishes import WISH
+
+_TOLERANCE = 0.2  # m/s over the ordered speed that a plan may aim for
+_LEAST_SLOWING = 0.3  # m/s in the next second, of a car that is faster than that
+
+
+def _aimed_speeds(plans: Tensor) -> Tensor:
+    """nuPlan's tracker closes on a plan's speed at LOOK_AHEAD, so the car stays under a bound that this does."""
+    return (plans[:, LOOK_AHEAD + 1, :2] - plans[:, LOOK_AHEAD, :2]).norm(dim=-1) / STEP_SECONDS
+
+
+def govern(context: SceneContext, decision: Decision, sees_stop_lines: bool) -> Decision:
+    """Puts a rule-made plan in place of each that breaks an order, unless the check finds that less safe."""
+    own, ordered = context.scene.own, context.scene.wishes[:, WISH.speed]
+    allowed = (ordered + _TOLERANCE).maximum(own[:, OWN.speed] - _LEAST_SLOWING)
+    breaks = (ordered > 0) & (_aimed_speeds(decision.plan) > allowed)
+    if not sees_stop_lines:
+        breaks |= own[:, OWN.halt_room] < FAR
+    rows = (breaks & (decision.chosen != FALLBACK)).nonzero()[:, 0]
+    if len(rows):
+        selected = context.select(rows)
+        plans = fallback_driver(selected).plan
+        ours, theirs = (
+            check_plans(selected, part[:, None])[:, 0, TERM.unsafe] for part in (plans, decision.plan[rows])
+        )
+        taken = ours <= theirs
+        decision.plan[rows[taken]], decision.chosen[rows[taken]] = plans[taken], FALLBACK
+    return decision
