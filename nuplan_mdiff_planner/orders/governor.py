@@ -10,12 +10,14 @@ from simulator_accel.kernel_api import FAR, LOOK_AHEAD
 from ..policy import FALLBACK, Decision, fallback_driver
 from ..safety.check import check_plans
 from ..safety.costs import TERM
+from ..safety.stops import FIRM, stopping_plans
 from ..scene.context import SceneContext
 from ..scene.layout import OWN
-from ..scene.wishes import WISH
+from ..scene.wishes import ORDER, WISH
 
 _TOLERANCE = 0.2  # m/s over the ordered speed that a plan may aim for
 _LEAST_SLOWING = 0.3  # m/s in the next second, of a car that is faster than that
+_LAST_OF_A_STOP = 2.0  # m/s, from which the tracker alone would creep on for seconds
 
 
 def _aimed_speeds(plans: Tensor) -> Tensor:
@@ -25,15 +27,17 @@ def _aimed_speeds(plans: Tensor) -> Tensor:
 
 def govern(context: SceneContext, decision: Decision, sees_stop_lines: bool) -> Decision:
     """Puts a rule-made plan in place of each that breaks an order, unless the check finds that less safe."""
-    own, ordered = context.scene.own, context.scene.wishes[:, WISH.speed]
+    own, (ordered, order) = context.scene.own, context.scene.wishes[:, [WISH.speed, WISH.order]].T
     allowed = (ordered + _TOLERANCE).maximum(own[:, OWN.speed] - _LEAST_SLOWING)
     breaks = (ordered > 0) & (_aimed_speeds(decision.plan) > allowed)
-    if not sees_stop_lines:
-        breaks |= own[:, OWN.halt_room] < FAR
+    halts = (own[:, OWN.halting] > 0) | ((order == ORDER.stop) & (own[:, OWN.speed] < _LAST_OF_A_STOP))
+    breaks |= halts if sees_stop_lines else own[:, OWN.halt_room] < FAR
     rows = (breaks & (decision.chosen != FALLBACK)).nonzero()[:, 0]
     if len(rows):
         selected = context.select(rows)
-        plans = fallback_driver(selected).plan
+        plans, driving = stopping_plans(selected)[:, FIRM], (~halts[rows]).nonzero()[:, 0]
+        if len(driving):
+            plans[driving] = fallback_driver(selected.select(driving)).plan
         ours, theirs = (
             check_plans(selected, part[:, None])[:, 0, TERM.unsafe] for part in (plans, decision.plan[rows])
         )

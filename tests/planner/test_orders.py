@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 from nuplan_mdiff_planner.backbones.checkpoint import bundled_checkpoint
 from nuplan_mdiff_planner.cli import main
 from nuplan_mdiff_planner.language import Request, TimedRequest
@@ -19,7 +20,6 @@ from nuplan_mdiff_planner.strategy import Style
 from simulator_accel import EGO, METRIC
 from simulator_accel.kernel_api import PACIFICA
 from tests.scenes import DEMO_SCENES, cruising_checkpoint, drive
-from tests.synthetic import JUNCTION, LANE_WIDTH, Actor, episode, street
 
 OPEN, RIGHT_LANE = (100, 0, 0), (100, -LANE_WIDTH, 0)  # starts past the junction
 EITHER_WAY = pytest.mark.parametrize("safety_check", [True, False])
@@ -110,10 +110,10 @@ def test_an_overtake_is_made_only_when_ordered_and_not_past_a_queue():
 
 
 def test_keeping_the_lane_holds_until_resume():
-    scene = episode([Actor(135)], start=OPEN, steps=160)
+    scene = episode([Actor(135)], start=OPEN, steps=140)
     egos, _ = told([scene], (0, {"action": "keep_lane"}), (7, {"action": "resume"}))
     assert abs(egos[0, :70, EGO.y]).max() < 0.5
-    assert egos[0, -1, EGO.x] > 140
+    assert egos[0, -1, EGO.y] < -2
 
 
 def test_pulling_over_ends_at_the_kerb_and_outside_junctions():

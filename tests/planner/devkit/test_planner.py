@@ -166,11 +166,12 @@ def test_the_style_changes_between_steps(new_planner, scenario):
     assert np.array_equal(changed, first_plan(new_planner(strategy="conservative", intensity=0.5), start, current))
     with pytest.raises(ValueError, match="unknown strategy"):
         planner.set_strategy("reckless")
-    planner.instruct("aggressive")
+    receipt = planner.instruct("aggressive")
     deadline = time.monotonic() + 30
     while planner.style.strategy == "conservative" and time.monotonic() < deadline:
         planner.compute_trajectory(current)
     assert planner.style == Style(strategy="aggressive")
+    assert receipt.wait(0) and receipt.status == "applied"
 
 
 def test_run_simulation_stops_at_an_unknown_key(devkit, generated_root, tmp_path):
