@@ -6,6 +6,7 @@ import argparse
 import copy
 import os
 import re
+import sys
 
 from simulator_accel import Cache
 
@@ -71,7 +72,7 @@ def drive(args: argparse.Namespace) -> int:
             figures = f"{trace.score:6.1f}{metrics['mean_speed']:7.2f}{metrics['mean_jerk']:7.2f}"
             print(f"{trace.episode.scenario_type[:36]:38}{trace.label:20}{figures}", flush=True)
             for receipt in trace.receipts:
-                print(f"    {receipt}")
+                print(f"    {receipt}", file=sys.stderr)
     from ..analysis.pictures import write_film, write_still
 
     scenes = list(zip(*drives))

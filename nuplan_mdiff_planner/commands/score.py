@@ -52,7 +52,7 @@ def _check_writable(path: Path | None, suffix: str, option: str) -> None:
 
 def _announce(dataset: Dataset, keys: Sequence[ScenarioKey]) -> None:
     """Bad input is refused first, in a line of its own."""
-    for name in {key.map_name for key in keys}:
+    for name in dict.fromkeys(key.map_name for key in keys):
         if not dataset.map_path(name).is_file():
             raise FileNotFoundError(f"the map {dataset.map_path(name)} does not exist")
     types, logs = len({key.scenario_type for key in keys}), len({key.log for key in keys})

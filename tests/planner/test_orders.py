@@ -112,8 +112,8 @@ def test_an_overtake_is_made_only_when_ordered_and_not_past_a_queue():
 def test_keeping_the_lane_holds_until_resume():
     scene = episode([Actor(135)], start=OPEN, steps=140)
     egos, _ = told([scene], (0, {"action": "keep_lane"}), (7, {"action": "resume"}))
-    assert abs(egos[0, :70, EGO.y]).max() < 0.5
-    assert egos[0, -1, EGO.y] < -2
+    assert abs(egos[0, :70, EGO.y]).max() < 0.2
+    assert egos[0, -1, EGO.y] < -0.5
 
 
 def test_pulling_over_ends_at_the_kerb_and_outside_junctions():

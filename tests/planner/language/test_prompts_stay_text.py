@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 import yaml
-from PIL import ImageDraw
+from matplotlib.text import Text
 
 from nuplan_mdiff_planner.cli import main
 from nuplan_mdiff_planner.language import Request
@@ -57,14 +57,14 @@ def test_drive_sends_the_prompt_as_typed_and_draws_only_its_style(
     server: Any, tmp_path: Path, capsys: pytest.CaptureFixture[str], monkeypatch: pytest.MonkeyPatch
 ) -> None:
     drawn: set[str] = set()
-    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, xy, text, *args, **kwargs: drawn.add(text))
+    monkeypatch.setattr(Text, "draw", lambda text, _: drawn.add(text.get_text()))
     server.choose("comfortable", 0.4)
     options = ["--scene", "1", "--no-safety-check", "--out", str(tmp_path / "drive.gif"), *llm_options(server)]
     assert main(["drive", ALL_AT_ONCE, *options]) == 0
     assert heard(server) == [ALL_AT_ONCE]
-    assert "[comfortable, intensity 0.4]: applied at 0.0 s\n" in capsys.readouterr().out
-    captions = {text.split("  ")[0] for text in drawn if not text[0].isdigit()}  # the rest mark the plot's axes
-    assert captions == {"base", "comfortable 40%"}
+    assert "[comfortable, intensity 0.4]: applied at 0.0 s\n" in capsys.readouterr().err
+    assert any("comfortable 40%" in text for text in drawn)
+    assert not any(prompt[:6] in text for prompt in PROMPTS for text in drawn)
 
 
 @pytest.mark.filterwarnings("ignore:.*_self_", r"ignore:\s*The version_base")
