@@ -119,7 +119,7 @@ def train(episodes: list[Episode], actions: int, seed: int) -> Callable[[np.ndar
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", help="a data root or a cache, with two maps or more")
-    parser.add_argument("--actions", type=int, default=500_000, help="to train on (default: %(default)s)")
+    parser.add_argument("--actions", type=int, default=300_000, help="to train on (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     torch.set_num_threads(1)

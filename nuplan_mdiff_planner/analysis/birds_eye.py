@@ -20,8 +20,8 @@ from simulator_accel import BOX, EGO, KIND
 
 from .palette import COLOURS, KINDS, LIGHTS
 from .reasons import object_name
-from .step import HORIZON, SHOWN_SECONDS, Future, Step
-from .street import Camera, Street, ego_boxes, place
+from .step import HORIZON, Step
+from .street import Camera, Street, bumpers, ego_boxes, place
 from .trace import Trace
 
 COST_SCALE = LinearSegmentedColormap.from_list("cost", [COLOURS["cheap"], COLOURS["costly"]])
@@ -42,33 +42,30 @@ def candidate_colours(step: Step) -> np.ndarray:
     return colours
 
 
-def legend_entries(traces: Sequence[Trace], ego_colour: str) -> list[Artist]:
-    """For what these drives show."""
-    steps = [step for trace in traces for step in trace.steps]
+def legend_entries(steps: Sequence[Step], street: Street, ego_colour: str) -> list[Artist]:
+    """For what these steps show."""
     kinds = {KINDS[int(kind)] for step in steps for kind in set(step.seen.boxes[:, BOX.kind].tolist())}
 
     def line(label: str, colour: str, **style: Any) -> Line2D:
         return Line2D([], [], label=label, color=colour, **{"linewidth": 1.2, "markersize": 4.5, **style})
 
     entries = [
-        line("chosen plan, 5 s", ego_colour, linewidth=2.8, marker="o"),
+        line("ego's plan, 5 s", ego_colour, linewidth=2.8, marker="o"),
         line("low-cost candidate", COLOURS["cheap"], marker="o"),
         line("high-cost candidate", COLOURS["costly"], marker="o"),
         line("unsafe candidate", COLOURS["fault"], marker="x"),
         line("recorded driver", COLOURS["expert"], linestyle=_DASHED),
-        line("forecast, 3 s", COLOURS["forecast"], linestyle=_DOTTED),
+        line("forecast", COLOURS["forecast"], linestyle=_DOTTED),
         line("network's prediction", COLOURS["prediction"]),
         *(Patch(label=name, color=COLOURS[name]) for name in dict.fromkeys(KINDS) if name in kinds),
     ]
+    if street.crosswalks:
+        entries.append(Patch(label="crosswalk", facecolor=COLOURS["crosswalk"], edgecolor=COLOURS["kerb"], lw=0.5))
     lit = {colour for step in steps for _, colour in step.seen.lights.tolist()}
     entries += [line(f"{name} light", COLOURS[name], linewidth=3.5) for colour, name in LIGHTS.items() if colour in lit]
     if any(step.stop for step in steps):
         entries.append(line("where it must stop", COLOURS["ink"], linewidth=2.0))
     return entries
-
-
-def _paths(futures: dict[int, Future]) -> list[np.ndarray]:
-    return [future.until(SHOWN_SECONDS) for future in futures.values()]
 
 
 class BirdsEye:
@@ -82,14 +79,13 @@ class BirdsEye:
         axes.set(xticks=[], yticks=[], facecolor=COLOURS["ground"])
         axes.spines[:].set_visible(False)
 
-        rings = [Path(ring, closed=True) for ring in street.surface]
-        surface = [Path.make_compound_path(*rings)] if rings else []
-        self._add(PathCollection(surface, facecolor=COLOURS["road"], edgecolor=COLOURS["kerb"], linewidth=0.7))
-        self._add(PolyCollection(street.crosswalks, facecolor=(1, 1, 1, 0.5), linewidth=0))
-        self._add(PolyCollection(street.stop_lines, facecolor=COLOURS["paper"], linewidth=0))
+        self._area(street.surface, "road")
+        self._area(street.crosswalks, "crosswalk")
+        self._area(street.stop_lines, "paper")
+        self._lines(COLOURS["kerb"], 0.7).set_segments(street.surface)
         self._lines(COLOURS["paper"], 0.8).set_segments([*street.lane_lines, *street.arrows])
         self._signals = self._lines(None, 3.2)
-        self._lines(COLOURS["expert"], 1.0, linestyle=_DASHED).set_segments([trace.expert[:, :2]])
+        self._lines(COLOURS["expert"], 1.0, linestyle=_DASHED).set_segments([bumpers(trace.expert)])
         self._trail = self._lines(to_rgba(colour, 0.3), 2.8)
         self._expert = self._add(PolyCollection([], facecolor="none", edgecolor=COLOURS["expert"], linewidth=1.0))
         self._stop = self._lines(COLOURS["ink"], 2.0)
@@ -113,6 +109,11 @@ class BirdsEye:
         collection.set_transform(self._world)
         self._keep(self._axes.add_collection(collection, autolim=False))
         return collection
+
+    def _area(self, rings: list[np.ndarray], colour: str) -> None:
+        if rings:
+            area = Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))
+            self._add(PathCollection([area], facecolor=COLOURS[colour], linewidth=0))
 
     def _lines(self, colour: Any, width: float, **style: Any) -> LineCollection:
         return self._add(LineCollection([], colors=colour, linewidths=width, **style))
@@ -150,10 +151,10 @@ class BirdsEye:
         self._signals.set_segments([self._street.signals[lane] for lane, _ in lights])
         self._signals.set_color([COLOURS[LIGHTS[colour]] for _, colour in lights])
         self._stop.set_segments([step.stop.ends] if step.stop else [])
-        self._trail.set_segments([trace.egos[: index + 1, :2]])
+        self._trail.set_segments([bumpers(trace.egos[: index + 1])])
         self._expert.set_verts(place(_BODY, ego_boxes(trace.expert[index : index + 1])))
-        self._forecasts.set_segments(_paths(step.forecasts))
-        self._predictions.set_segments(_paths(step.predictions))
+        self._forecasts.set_segments(step.forecast_paths(reason.track))
+        self._predictions.set_segments([future.start for future in step.predictions.values()])
         self._show_plans(step)
         self._show_boxes(step, {reason.track: COLOURS["ink"], **dict.fromkeys(blamed, COLOURS["fault"])})
         motion = f"{trace.times[index]:.1f} s  ·  {trace.speeds[index]:.1f} m/s  ·  "
@@ -162,15 +163,12 @@ class BirdsEye:
 
     def _show_plans(self, step: Step) -> None:
         order = np.argsort(np.where(step.unsafe, np.inf, step.costs))[::-1]  # the best is drawn last
-        paths, colours, unsafe = (
-            step.candidates[order, : HORIZON + 1 : 2, :2],
-            candidate_colours(step)[order],
-            step.unsafe[order],
-        )
+        paths, plan = bumpers(step.candidates[order, : HORIZON + 1 : 2]), bumpers(step.plan[: HORIZON + 1])
+        colours, unsafe = candidate_colours(step)[order], step.unsafe[order]
         self._candidates.set(segments=paths, color=colours)
-        self._plan.set_segments([step.plan[: HORIZON + 1, :2]])
+        self._plan.set_segments([plan])
         self._unsafe_ends.set_offsets(paths[unsafe, -1])
-        self._safe_ends.set_offsets([*paths[~unsafe, -1], step.plan[HORIZON, :2]])
+        self._safe_ends.set_offsets([*paths[~unsafe, -1], plan[-1]])
         self._safe_ends.set_facecolor([*colours[~unsafe], self._colour])
 
     def _show_boxes(self, step: Step, marked: dict[int, str]) -> None:
@@ -188,8 +186,10 @@ class BirdsEye:
         rows = [row for row, track in enumerate(tracks) if track in marked]
         for text in self._names:
             text.set_text("")
-        for text, row, side in zip(self._names, rows, (1, -1)):
+        ego_height = self._to_view.transform(shapes[-1, :2])[1]
+        for text, row in zip(self._names, rows):
             corners = self._to_view.transform(place(_BODY, shapes[row : row + 1])[0])
-            clear = side * ((side * corners[:, 1]).max() + 0.012 * self._size[0])
+            side = 1 if corners[:, 1].mean() > ego_height - 1 else -1  # away from the plans
+            clear = side * ((side * corners[:, 1]).max() + 0.015 * self._size[0])
             text.set(text=object_name(kinds[row], tracks[row]), position=(corners[:, 0].mean(), clear))
             text.set_color(marked[tracks[row]])

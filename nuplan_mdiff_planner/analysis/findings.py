@@ -28,10 +28,12 @@ TITLES = {
     "red_light_compliance": "Red light",
 }
 _GATES, _WEIGHTED = NUPLAN_METRICS[:4], NUPLAN_METRICS[4:]
+_PROGRESS = ("ego_is_making_progress", "ego_progress_along_expert_route")
 _UNITS = {"longitudinal_jerk": "m/s3", "jerk": "m/s3", "yaw_rate": "rad/s", "yaw_acceleration": "rad/s2"}
 _LEAST_POINTS = 0.05  # a smaller loss rounds to nothing
 _LEAST_SECONDS = 0.5  # for which something must hold the car to be listed
 _LATE_SIGHT = 15  # steps; an object that is first seen this shortly before a fault gave little warning
+_EARLY_STEPS, _MOVED_METRES = 30, 0.5  # for a fault to be put down to where the traffic model placed a vehicle
 _OFF_ROUTE_METRES = 5.0  # driven without any progress
 
 
@@ -67,6 +69,16 @@ def holds(trace: Trace) -> list[Hold]:
     return sorted((hold for hold in found if hold.seconds >= _LEAST_SECONDS), key=lambda hold: -hold.seconds)
 
 
+def _placement(trace: Trace, fault: Fault) -> str:
+    """nuPlan's reactive traffic begins by moving each vehicle to the middle of a lane, even a parked one."""
+    logged, placed = (
+        boxes[(boxes[:, BOX.track] == fault.track) & (boxes[:, BOX.present] > 0)][:, [BOX.x, BOX.y]]
+        for boxes in (trace.episode.boxes[trace.episode.start], trace.snapshots[0].boxes)
+    )
+    moved = np.linalg.norm(placed - logged) if len(logged) and len(placed) and fault.first < _EARLY_STEPS else 0.0
+    return f", which the reactive traffic placed {moved:.1f} m from where it was logged" * bool(moved > _MOVED_METRES)
+
+
 def _other(trace: Trace, fault: Fault) -> str:
     """The other object: its name, where it was and how it moved."""
     sightings = [
@@ -85,13 +97,13 @@ def _other(trace: Trace, fault: Fault) -> str:
     warning, late = fault.first - sightings[0][0], ""
     if sightings[0][0] > 0 and 0 <= warning < _LATE_SIGHT:
         late = f", first seen {warning * STEP_SECONDS:.1f} s before" if warning else ", first seen only at that moment"
-    return f"{object_name(int(box[BOX.kind]), fault.track)} ({side}, {motion}{late})"
+    return f"{object_name(int(box[BOX.kind]), fault.track)} ({side}, {motion}{late}){_placement(trace, fault)}"
 
 
 def _describe(trace: Trace, fault: Fault) -> str:
     speed = f"at {trace.speeds[fault.first]:.1f} m/s"
     if fault.metric == "no_ego_at_fault_collisions":
-        return f"Hit {_other(trace, fault)} {speed}"
+        return f"{speed.capitalize()}, hit {_other(trace, fault)}"
     if fault.metric == "time_to_collision_within_bound":
         return f"Fell to {fault.worst:.1f} s (bound {LEAST_TIME_TO_COLLISION}) with {_other(trace, fault)}"
     if fault.metric == "drivable_area_compliance":
@@ -108,12 +120,14 @@ def _describe(trace: Trace, fault: Fault) -> str:
 
 def _progress_events(trace: Trace) -> Iterator[Event]:
     progress, last = trace.review.progress, len(trace.steps)
-    yield Event(0, last, f"Covered {progress[-1]:.0f} m of the recorded driver's {trace.review.expert_progress:.0f} m")
+    covered = max(progress[-1], 0)  # nuPlan's sum can be negative for a car that hardly moves
+    yield Event(0, last, f"Covered {covered:.0f} m of the recorded driver's {trace.review.expert_progress:.0f} m")
     left = int(np.flatnonzero(progress != progress[-1]).max(initial=-1)) + 1
     if trace.speeds[left:].sum() * STEP_SECONDS > _OFF_ROUTE_METRES:
         yield Event(left, last, "Drove off the recorded driver's route, which earns no progress")
     for hold in holds(trace)[:1]:
-        yield Event(hold.steps[0], hold.steps[-1], hold.reason.text, hold.reason.track)
+        text = f"{hold.reason.text} ({hold.seconds:.1f} s in all)"
+        yield Event(hold.steps[0], hold.steps[-1], text, hold.reason.track)
 
 
 def losses(trace: Trace) -> list[Loss]:
@@ -135,6 +149,18 @@ def losses(trace: Trace) -> list[Loss]:
         else:
             found.append((points, Loss(metric, f"-{points:.1f} points" if points else "not scored", events)))
     return [loss for _, loss in sorted(found, key=lambda item: -item[0])]
+
+
+def main_cause(trace: Trace) -> str | None:
+    """The costliest loss in one line. Too little progress is put down to what held the car back for longest."""
+    lost = [loss for loss in losses(trace) if loss.events and loss.metric != "red_light_compliance"]
+    if not lost:
+        return None
+    if lost[0].metric not in _PROGRESS:
+        event = lost[0].events[0]
+        return f"{TITLES[lost[0].metric]} at {trace.times[event.first]:.1f} s. {event.text}."
+    covered, *causes = _progress_events(trace)
+    return " ".join(f"{event.text}." for event in [covered, *causes[:1]])
 
 
 def key_moment(trace: Trace) -> int:
@@ -169,6 +195,7 @@ def as_json(trace: Trace) -> dict[str, Any]:
         "score": trace.score,
         "metrics": {name: trace.review.metrics[name] for name in NUPLAN_METRICS},
         "red_light_compliance": trace.review.metrics["red_light_compliance"],
+        "cause": main_cause(trace),
         "losses": [
             {"metric": loss.metric, "start": times[first], "end": times[last], "object": track(other), "text": text}
             for loss in losses(trace)
@@ -203,6 +230,8 @@ def as_text(trace: Trace) -> str:
         f"{episode.log_name}  {episode.token}  {episode.scenario_type}",
         f"Score {trace.score:.1f} for {trace.label}",
     ]
+    if cause := main_cause(trace):
+        lines.append(f"Main loss: {cause}")
     lines += ["", "What was lost" if lost else "Nothing was lost."]
     for loss in lost:
         lines.append(f"  {TITLES[loss.metric]}: {loss.effect}")

@@ -12,16 +12,16 @@ import numpy as np
 from simulator_accel import BOX, KIND, STEP_SECONDS
 from simulator_accel.files import atomic_write
 
-from .findings import TITLES, holds, losses, when
+from .findings import TITLES, holds, losses, main_cause, when
 from .palette import COLOURS, KINDS, LIGHTS
 from .plots import Plot, plots_of
 from .reasons import noun, verdict
-from .step import HORIZON, SHOWN_SECONDS, Future, Step, speeds_along
-from .street import SMALLEST_BOX, Camera, ego_boxes, lay_street
+from .step import HORIZON, Step, speeds_along
+from .street import SMALLEST_BOX, Camera, bumpers, ego_boxes, lay_street
 from .trace import Trace
 
 _POSES_APART = 5  # of a candidate, on the page
-_FUTURE_POINTS = 4
+_FUTURE_POINTS = 5
 _LINE_STATIONS = slice(12, 150, 3)
 
 
@@ -56,21 +56,20 @@ class _Packer:
         drawn = np.column_stack([boxes[:, :2] - self._centre, boxes[:, 2], boxes[:, 3:].clip(min=SMALLEST_BOX)])
         return np.rint(100 * drawn).astype(int).tolist()
 
-    def futures(self, futures: dict[int, Future]) -> list[list[int]]:
-        shown = (future.until(SHOWN_SECONDS) for future in futures.values())
-        return self.paths(path[np.linspace(0, len(path) - 1, _FUTURE_POINTS).round().astype(int)] for path in shown)
+    def futures(self, paths: Iterable[np.ndarray]) -> list[list[int]]:
+        return self.paths(path[np.linspace(0, len(path) - 1, _FUTURE_POINTS).round().astype(int)] for path in paths)
 
     def candidates(self, step: Step) -> dict[str, Any]:
         speeds = speeds_along(step.candidates)
-        terms = {name: _numbers(values, 1) for name, values in step.terms.items() if abs(values).max() >= 0.05}
+        terms = {name: _numbers(values, 2) for name, values in step.terms.items() if abs(values).max() >= 0.005}
         return {
-            "paths": self.paths(step.candidates[:, : HORIZON + 1 : _POSES_APART]),
+            "paths": self.paths(bumpers(step.candidates[:, : HORIZON + 1 : _POSES_APART])),
             "speeds": _numbers(speeds[:, ::_POSES_APART], 1),
             "metres": _numbers(speeds.sum(-1) * STEP_SECONDS, 1),
             "offsets": _numbers(step.offsets, 1),
             "manoeuvres": [self.text(name.replace("_", " ")) for name in step.manoeuvres],
             "unsafe": step.unsafe.astype(int).tolist(),
-            "costs": _numbers(step.costs, 1),
+            "costs": _numbers(step.costs, 2),
             "terms": terms,
             "culprits": {name: tracks.tolist() for name, tracks in step.culprits.items() if name in terms},
             "verdicts": [self.text(verdict(step, candidate)) for candidate in range(len(speeds))],
@@ -89,9 +88,9 @@ class _Packer:
             "lights": [[lane, LIGHTS[colour]] for lane, colour in step.seen.lights[::-1].tolist() if colour in LIGHTS],
             "stop": self.paths([step.stop.ends] if step.stop else []),
             "lines": self.paths(line[_LINE_STATIONS] for line in step.reference_lines.values()),
-            "forecasts": self.futures(step.forecasts),
-            "predictions": self.futures(step.predictions),
-            "plan": self.path(step.plan[: HORIZON + 1 : _POSES_APART]),
+            "forecasts": self.futures(step.forecast_paths(reason.track)),
+            "predictions": self.futures(future.start for future in step.predictions.values()),
+            "plan": self.path(bumpers(step.plan[: HORIZON + 1 : _POSES_APART])),
             "chosen": step.chosen,
             "candidates": self.candidates(step),
         }
@@ -121,8 +120,8 @@ def _data(trace: Trace, moment: int) -> dict[str, Any]:
         "trackKinds": dict(boxes[:, [BOX.track, BOX.kind]].astype(int).tolist()),
         "egos": packer.boxes(ego_boxes(trace.egos)),
         "experts": packer.boxes(ego_boxes(trace.expert)),
-        "egoPath": packer.path(trace.egos),
-        "expertPath": packer.path(trace.expert),
+        "egoPath": packer.path(bumpers(trace.egos)),
+        "expertPath": packer.path(bumpers(trace.expert)),
         "plots": [_plot(plot) for plot in plots_of(trace)],
         "steps": [packer.step(index) for index in range(len(trace.steps))],
         "texts": list(packer.texts),
@@ -135,6 +134,7 @@ def write_page(path: Path, trace: Trace, moment: int) -> None:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     page = templates.get_template("page.html").render(
         trace=trace,
+        cause=main_cause(trace),
         losses=losses(trace),
         holds=holds(trace),
         when=when,

@@ -9,6 +9,7 @@ COLOURS = {
     "grid": "#e3e6ea",
     "ground": "#f3f5f0",
     "road": "#d9dde2",
+    "crosswalk": "#eceef1",
     "kerb": "#aeb5bd",
     "ego": "#1668d9",
     "expert": "#0c8f77",

@@ -50,7 +50,8 @@ def losses(row: ScenarioResult) -> str:
         return "failed"
     lost = {name: _LOSSES.get(name, name).format(value) for name, value in row.metrics.items() if value < _WHOLE}
     if row.collision_time is not None:
-        lost["no_ego_at_fault_collisions"] = f"hit a {row.collision_object} at {row.collision_time:.1f} s"
+        other = str(row.collision_object).replace("_", " ")
+        lost["no_ego_at_fault_collisions"] = f"hit a {other} at {row.collision_time:.1f} s"
     return ", ".join([*lost.values(), *(["red light"] if row.red_light_compliance == 0 else [])])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from matplotlib.lines import Line2D
 from simulator_accel import STEP_SECONDS
 
 from .birds_eye import BirdsEye, candidate_colours, legend_entries
-from .findings import TITLES
+from .findings import TITLES, main_cause
 from .palette import COLOURS, DRIVERS
 from .plots import Plot, plots_of
 from .report import printable
@@ -31,9 +32,10 @@ STYLE: Any = {
     "axes.edgecolor": COLOURS["kerb"],
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.axisbelow": True,
     "axes.titlelocation": "left",
     "axes.titlesize": 8.5,
-    "axes.titlepad": 4,
+    "axes.titlepad": 6,
     "grid.color": COLOURS["grid"],
     **{f"{axis}tick.{key}": value for axis in "xy" for key, value in (("color", COLOURS["faint"]), ("major.size", 2))},
     "svg.fonttype": "none",
@@ -42,9 +44,10 @@ STYLE: Any = {
 }
 # Inches.
 _WIDTH, _MARGIN, _GAP = 10.0, 0.2, 0.15
-_TITLE, _CAPTION, _LEGEND, _PLOTS = 0.42, 0.26, 0.62, 1.45
+_TITLE, _CAPTION, _LEGEND, _PLOTS = 0.58, 0.26, 0.62, 1.45
 _VIEW_HEIGHT, _GRID_VIEW_HEIGHT = 3.5, 2.3
 _PLOT_LEFT, _PLOT_BELOW, _PLOT_ABOVE = 0.32, 0.28, 0.22
+_CAUSE_LETTERS = 160
 
 
 class Sheet:
@@ -72,7 +75,10 @@ class Sheet:
             x, y, align = (left, top - 0.24, "left") if columns > 1 else (_WIDTH - _MARGIN, 0.3, "right")
             self._write(x, y, f"{trace.label}: score {trace.score:.1f}", color=colour, ha=align, weight="bold")
         self._write(_MARGIN, 0.3, f"{first.episode.scenario_type.replace('_', ' ')}  ·  {first.episode.log_name}")
-        entries = legend_entries(traces, self._colours[0])
+        if len(traces) == 1 and (cause := main_cause(first)):
+            self._write(_MARGIN, 0.5, textwrap.shorten(cause, _CAUSE_LETTERS), color=COLOURS["faint"], fontsize=8.5)
+        shown = [step for trace in traces for step in (trace.steps if moment is None else [trace.steps[moment]])]
+        entries = legend_entries(shown, street, self._colours[0])
         self.figure.legend(
             handles=entries,
             loc="center",
@@ -91,7 +97,7 @@ class Sheet:
         return self.figure.add_axes((left / _WIDTH, bottom / self._height, width / _WIDTH, height / self._height))
 
     def _write(self, x: float, y: float, text: str, **style: Any) -> None:
-        self.figure.text(x / _WIDTH, 1 - y / self._height, printable(text), fontsize=10, **style)
+        self.figure.text(x / _WIDTH, 1 - y / self._height, printable(text), **{"fontsize": 10, **style})
 
     def _add_plots(self) -> None:
         by_drive, times = [plots_of(trace) for trace in self._traces], self._traces[0].times
@@ -110,9 +116,9 @@ class Sheet:
                 axes.plot(times, plots[0].expert, color=COLOURS["expert"], linewidth=1, linestyle=(0, (3.5, 2)))
                 axes.add_collection(self._fan, autolim=False)
             for plot, colour in zip(plots, self._colours):
-                axes.plot(
-                    times, plot.values, color=colour, linewidth=1.5, marker=".", markersize=1.5
-                )  # a lone value shows too
+                gaps = np.pad(np.isnan(plot.values), 1, constant_values=True)
+                lone = gaps[:-2] & gaps[2:]  # such a value is on no line
+                axes.plot(times, plot.values, ".-", color=colour, linewidth=1.5, markersize=3, markevery=lone)
                 _mark_faults(axes, plot, times)
             if all(np.isnan(plot.values).all() for plot in plots):
                 axes.text(0.5, 0.65, "always over 3 s", transform=axes.transAxes, ha="center", color=COLOURS["faint"])
@@ -148,22 +154,11 @@ class Sheet:
 
 
 def _mark_faults(axes: Axes, plot: Plot, times: np.ndarray) -> None:
+    on_top = axes.get_xaxis_transform()
     for fault in plot.faults:
         start, end = times[fault.first] - STEP_SECONDS / 2, times[fault.last] + STEP_SECONDS / 2
         axes.axvspan(start, end, color=COLOURS["fault"], alpha=0.18, linewidth=0)
-        axes.plot(
-            times[fault.first],
-            1,
-            "v",
-            color=COLOURS["fault"],
-            markersize=4,
-            transform=axes.get_xaxis_transform(),
-            clip_on=False,
-        )
-    names = ", ".join(
-        dict.fromkeys(
-            TITLES[fault.metric].lower() for fault in plot.faults if fault.metric != "time_to_collision_within_bound"
-        )
-    )
-    if names:
+        axes.plot(times[fault.first], 1, "v", color=COLOURS["fault"], markersize=4, transform=on_top, clip_on=False)
+    metrics = dict.fromkeys(fault.metric for fault in plot.faults if fault.metric != "time_to_collision_within_bound")
+    if names := ", ".join(TITLES[metric].lower() for metric in metrics):
         axes.set_title(names, loc="right", color=COLOURS["fault"], fontsize=7.5)

@@ -36,7 +36,7 @@ from ..scene.layout import (
 from ..scene.wishes import WISH
 
 HORIZON = round((FORECAST_FRAMES - 1) * FORECAST_SECONDS / STEP_SECONDS)  # the last pose of a plan that is scored
-SHOWN_SECONDS = 3.0  # of forecasts and predictions in a drawing; more would bury the road
+_SHOWN_SECONDS = 3.0  # of forecasts and predictions in a drawing; more would bury the road
 _OBJECT_TERMS = ("collision", "close_call", "clearance", "tailgating")
 _SUSPECTS = 8  # objects that are tried as the cause of a cost, the most relevant first
 _BEND_METRES = 50  # ahead of the ego
@@ -49,6 +49,10 @@ class Future(NamedTuple):
 
     def until(self, seconds: float) -> np.ndarray:
         return self.positions[self.times <= seconds + 1e-6]
+
+    @property
+    def start(self) -> np.ndarray:
+        return self.until(_SHOWN_SECONDS)
 
 
 class Stop(NamedTuple):
@@ -116,6 +120,10 @@ class Step:
     def culprits(self) -> dict[str, np.ndarray]:
         """For each term that objects cause, [K] the track that causes most of it, or NONE."""
         return self._find_culprits()
+
+    def forecast_paths(self, named: int) -> list[np.ndarray]:
+        """For a drawing. That of the track `named` is whole, since it may reach the ego's path only late."""
+        return [future.positions if track == named else future.start for track, future in self.forecasts.items()]
 
 
 def _tracks(context: SceneContext, row: int, slots: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from simulator_accel import BOX, EGO, RoadMap
-from simulator_accel.kernel_api import EGO_CENTRE, EGO_HALF_LENGTH, EGO_HALF_WIDTH
+from simulator_accel.kernel_api import EGO_CENTRE, EGO_FRONT, EGO_HALF_LENGTH, EGO_HALF_WIDTH
 
 from .step import HORIZON
 from .trace import Trace
@@ -30,14 +30,19 @@ class Street(NamedTuple):
     surface: list[np.ndarray]  # rings; those of holes run the other way
     lane_lines: list[np.ndarray]
     arrows: list[np.ndarray]
-    crosswalks: list[np.ndarray]
-    stop_lines: list[np.ndarray]  # of signs and yield lines
+    crosswalks: list[np.ndarray]  # rings too
+    stop_lines: list[np.ndarray]  # and those of signs and yield lines
     signals: dict[int, np.ndarray]  # by lane connector
 
 
 def _coordinates(shapes: np.ndarray) -> list[np.ndarray]:
     parts = shapely.get_parts(shapely.simplify(shapes, _TOLERANCE))
     return [shapely.get_coordinates(part) for part in parts if not part.is_empty]
+
+
+def _rings(area: shapely.Geometry) -> list[np.ndarray]:
+    polygons = [shapely.geometry.polygon.orient(part) for part in shapely.get_parts(area) if part.area]
+    return _coordinates(shapely.get_rings(np.array(polygons, object)))
 
 
 def _along(lines: np.ndarray, metres: np.ndarray) -> np.ndarray:
@@ -72,22 +77,27 @@ def lay_street(traces: Sequence[Trace]) -> Street:
     view = shapely.box(*places.min(0) - _RANGE, *places.max(0) + _RANGE)
     shapely.prepare(view)
     surface = _surface(road_map, view)
-    outlines = [shapely.geometry.polygon.orient(part) for part in shapely.get_parts(surface) if part.area]
     lanes = np.flatnonzero(shapely.intersects(view, road_map.centrelines[: road_map.first_connector]))
     sides = shapely.simplify(road_map.boundaries.reshape(-1, 2)[lanes].ravel(), _TOLERANCE)
     lit = np.unique(np.concatenate([seen.lights[:, 0] for seen in traces[0].snapshots]))
 
     def painted(shapes: np.ndarray) -> list[np.ndarray]:
-        return _coordinates(shapely.get_exterior_ring(shapely.get_parts(shapes[shapely.intersects(view, shapes)])))
+        paint = shapely.buffer(shapely.make_valid(shapes[shapely.intersects(view, shapes)]), 0)
+        return _rings(shapely.intersection(shapely.union_all(paint), surface))
 
     return Street(
-        surface=_coordinates(shapely.get_rings(outlines)),
+        surface=_rings(surface),
         lane_lines=_coordinates(shapely.intersection(sides, surface.buffer(-2 * _SEAM, join_style="mitre"))),
         arrows=_arrows(road_map.centrelines[lanes]),
         crosswalks=painted(road_map.crosswalks),
         stop_lines=painted(np.concatenate([road_map.stop_signs, road_map.yield_lines])),
         signals={lane: _along(road_map.centrelines[lane], _SIGNAL_METRES) for lane in lit.tolist()},
     )
+
+
+def bumpers(poses: np.ndarray) -> np.ndarray:
+    """[..., 2] the middle of the front bumper, from rear-axle poses. A slow axle's path would lie under the car."""
+    return poses[..., :2] + EGO_FRONT * _points(np.exp(1j * poses[..., EGO.heading]))
 
 
 def ego_boxes(egos: np.ndarray) -> np.ndarray:
@@ -116,7 +126,7 @@ class Camera(NamedTuple):
         plans = np.array([step.plan for step in steps])
         moves = (plans[:, HORIZON, :2] - plans[:, 0, :2]) @ [1, 1j]
         rightward = float(np.angle((moves + np.exp(1j * plans[:, 0, 2])).sum()))
-        width = 1.45 * abs(moves).max() + 30
+        width = 1.45 * abs(moves).max() + 35
         if moment is not None:  # a still must show the objects that it names
             seen, named = steps[0].seen, [traces[0].reasons[moment].track, *traces[0].blamed_at(moment)]
             boxes = seen.boxes[np.isin(seen.boxes[:, BOX.track], named)]

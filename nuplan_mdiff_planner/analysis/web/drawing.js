@@ -20,14 +20,21 @@ const endOf = path => [0, 1].map(axis => path.reduce((sum, value, i) => sum + (i
 const kindOf = track => data.kinds[data.trackKinds[track]];
 const nameOf = track => `${kindOf(track)?.noun ?? "object"} ${track}`;
 
-// A line through points that are given in a unit square, placed in a box.
+// Points that are given in a unit square, placed in a box.
 function inBox(shape, [x, y, heading, length, width]) {
   const cos = Math.cos(heading / 100), sin = Math.sin(heading / 100);
-  return "M" + shape.map(([ahead, left]) =>
-    [x + ahead * length * cos - left * width * sin, y + ahead * length * sin + left * width * cos]).join("L");
+  return shape.map(([ahead, left]) =>
+    [x + ahead * length * cos - left * width * sin, y + ahead * length * sin + left * width * cos]);
 }
-const boxOutline = box => inBox([[.5, .5], [-.5, .5], [-.5, -.5], [.5, -.5]], box) + "Z";
-const nose = box => inBox([[.16, .3], [.38, 0], [.16, -.3]], box);
+const corners = box => inBox([[.5, .5], [-.5, .5], [-.5, -.5], [.5, -.5]], box);
+const boxOutline = box => `M${corners(box).join("L")}Z`;
+const nose = box => `M${inBox([[.16, .3], [.38, 0], [.16, -.3]], box).join("L")}`;
+
+// Above or below the box, whichever is further from the ego and its plans.
+function labelPlace(box, ego, toScreen) {
+  const { x, y } = toScreen(box), heights = corners(box).map(corner => toScreen(corner).y);
+  return { x, y: y < toScreen(ego).y + 10 ? Math.min(...heights) - 5 : Math.max(...heights) + 14 };
+}
 
 function candidateColours({ costs, unsafe }) {
   const safe = costs.filter((_, k) => !unsafe[k]);
@@ -39,6 +46,7 @@ function candidateColours({ costs, unsafe }) {
 
 function drawStreet() {
   for (const [id, paths] of Object.entries(data.street)) trace(id, paths);
+  trace("kerbs", data.street.surface);
   trace("expert-path", [data.expertPath]);
 }
 
@@ -66,7 +74,7 @@ function drawBoxes(index, picked, toScreen) {
   const boxes = step.boxes.map((box, i) => {
     const track = step.tracks[i], { look } = kindOf(track);
     const mark = step.blamed.includes(track) ? "blamed" : track === step.named || culprits.includes(track) ? "named" : "";
-    if (mark) labels.push(svg("text", { ...toScreen(box), dy: -16, class: mark }, nameOf(track)));
+    if (mark) labels.push(svg("text", { ...labelPlace(box, data.egos[index], toScreen), class: mark }, nameOf(track)));
     const attributes = { d: boxOutline(box), class: mark, style: `fill: var(--${look})` };
     return svg("path", attributes, svg("title", {}, nameOf(track)));
   });

@@ -2,8 +2,8 @@
 const state = { index: data.moment, picked: null, timer: null };  // with nothing picked, the chosen candidate is shown
 const plotNodes = data.plots.map(() => byId("plots").appendChild(svg("svg", { role: "img" })));
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const decimal = value => value?.toFixed(1) ?? "–";
-const signed = value => (value >= .05 ? "+" : "") + decimal(Math.abs(value) < .05 ? 0 : value);
+const decimal = (value, digits = 1) => value?.toFixed(digits) ?? "–";
+const signed = (value, digits = 1) => (value > 0 ? "+" : "") + decimal(value, digits);
 
 function shownCandidate() {
   const { chosen, candidates: { costs } } = data.steps[state.index];
@@ -20,7 +20,7 @@ function listCandidates({ candidates, chosen }, picked) {
       html("td", {}, data.texts[candidates.manoeuvres[k]]),
       html("td", {}, `${decimal(candidates.metres[k])} m`),
       html("td", {}, `${signed(candidates.offsets[k])} m`),
-      html("td", {}, decimal(cost)),
+      html("td", {}, decimal(cost, 2)),
       html("td", { class: status }, status));
   }));
 }
@@ -31,8 +31,8 @@ function listTerms({ candidates, chosen }, picked) {
     const excess = isCompared ? values[picked] - values[chosen] : 0, track = candidates.culprits[name]?.[picked] ?? -1;
     return html("tr", {},
       html("td", {}, name.replaceAll("_", " "), html("small", {}, track < 0 ? "" : ` ${nameOf(track)}`)),
-      html("td", {}, decimal(values[picked])),
-      html("td", { class: excess >= .05 ? "worse" : excess <= -.05 ? "better" : "" }, isCompared ? signed(excess) : ""));
+      html("td", {}, decimal(values[picked], 2)),
+      html("td", { class: excess > 0 ? "worse" : excess < 0 ? "better" : "" }, isCompared ? signed(excess, 2) : ""));
   };
   const terms = Object.entries(candidates.terms).filter(([, values]) => values[picked] || (isCompared && values[chosen]));
   byId("picked-title").textContent = `Candidate ${picked}`;

@@ -30,7 +30,15 @@ def test_what_holds_the_car_is_named(traces):
     assert holds(traces["queue"])[0].reason.text.startswith("Following vehicle 1")
     assert [hold.reason.cause for hold in holds(traces["red"])] == [" for a red light"]
     (progress,) = (loss for loss in losses(traces["red"]) if loss.metric == "ego_progress_along_expert_route")
-    assert progress.events[-1].text.endswith("for a red light")
+    assert progress.events[-1].text.endswith(f"for a red light ({holds(traces['red'])[0].seconds:.1f} s in all)")
+    assert re.search(r"Main loss: Covered \d+ m of .* for a red light", as_text(traces["red"]))
+
+
+def test_a_parked_car_that_the_reactive_traffic_moves_into_the_lane_is_said_to_be_moved():
+    scene = episode([Actor(11, -1.5)], street(lanes=1), speed=12.0, steps=10)
+    for traffic in ("replay", "reactive"):
+        (trace,) = record([scene], fallback_driver, "rules", traffic)
+        assert ("placed 1.5 m from where it was logged" in as_json(trace)["cause"]) == (traffic == "reactive")
 
 
 def test_a_collision_comes_first_with_its_time_and_object(traces):
@@ -38,7 +46,8 @@ def test_a_collision_comes_first_with_its_time_and_object(traces):
     first = as_json(trace)["losses"][0]
     assert (first["metric"], first["object"], trace.score) == ("no_ego_at_fault_collisions", 1, 0)
     assert first["start"] == pytest.approx(0.45, abs=0.11) == trace.times[key_moment(trace)]
-    assert first["text"].startswith("Hit pedestrian 1 (ahead, standing) at ")
+    assert first["text"].endswith(" m/s, hit pedestrian 1 (ahead, standing)")
+    assert as_json(trace)["cause"] == f"Collision at {first['start']:.1f} s. {first['text']}."
     assert trace.reasons[0].text.endswith("even the best candidate would collide with pedestrian 1")
     assert "Rejected as unsafe: it would collide with pedestrian 1." in {verdict(trace.steps[0], k) for k in (0, 1)}
     assert "\x1b" not in as_text(trace)

@@ -64,7 +64,7 @@ def test_choosing_a_candidate_shows_its_costs_and_verdict(open_page, traces):
     assert page.inner_text("#verdict") == verdict(step, worst)
     total = page.locator("#terms tr:last-child td").all_inner_texts()
     expected = [step.costs[worst], step.costs[worst] - step.costs[step.chosen]]
-    assert list(map(float, total[1:])) == pytest.approx(expected, abs=0.11)
+    assert list(map(float, total[1:])) == pytest.approx(expected, abs=0.011)
     assert page.get_attribute("#picked", "d")
     page.keyboard.press("Escape")
     assert page.inner_text("#verdict").startswith("Chosen")
@@ -74,7 +74,7 @@ def test_names_stay_text_and_a_fault_leads_to_its_moment(open_page, traces):
     trace = traces["crash"]
     page = open_page(trace, 20)
     assert (page.text_content("h1"), page.text_content("#driver")) == (trace.episode.log_name, trace.label)
-    page.click("[data-step]:has-text('Hit pedestrian 1')")
+    page.click("[data-step]:has-text('hit pedestrian 1')")
     hit = next(fault for fault in trace.review.faults if fault.metric == "no_ego_at_fault_collisions")
     assert page.input_value("#time") == str(hit.first)
     assert page.text_content("#labels .blamed") == "pedestrian 1"
