@@ -47,7 +47,7 @@ for number, planner in enumerate(planners):
 """
 _ENVIRONMENT_LOOP = """
 import sys
-from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
+from nuplan_mdiff_planner.sources import DEMO_SCENES
 from simulator_accel import Cache, DrivingEnv, Scenarios
 from benchmarks.synthetic import straight_plans
 env = DrivingEnv(Scenarios(Cache(DEMO_SCENES).episodes()), int(sys.argv[1]), "reactive")

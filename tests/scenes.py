@@ -13,10 +13,10 @@ from nuplan_mdiff_planner.backbones.checkpoint import Checkpoint, new_model
 from nuplan_mdiff_planner.backbones.compact.backbone import CompactArchitecture
 from nuplan_mdiff_planner.backbones.diffusion_planner.architecture import DiffusionPlannerArchitecture
 from nuplan_mdiff_planner.backbones.interface import Backbone
-from nuplan_mdiff_planner.commands.drive import DEMO_SCENES
 from nuplan_mdiff_planner.evaluation import closed_loop
 from nuplan_mdiff_planner.policy import Driver
 from nuplan_mdiff_planner.scene.context import SceneContext
+from nuplan_mdiff_planner.sources import DEMO_SCENES
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import Cache, Episode, Scenarios, Simulation
 from simulator_accel.files.cache import write_episode

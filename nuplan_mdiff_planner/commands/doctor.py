@@ -182,7 +182,7 @@ def _drive_in_engine(dataset: Dataset | None, keys: list[ScenarioKey]) -> tuple[
 
     from ..evaluation import evaluate
     from ..settings import PlannerConfig
-    from .drive import DEMO_SCENES
+    from ..sources import DEMO_SCENES
 
     episode = dataset.episode(keys[0]) if dataset else Cache(DEMO_SCENES)[0]
     (score,) = evaluate([episode], PlannerConfig().policy(), "replay").scores

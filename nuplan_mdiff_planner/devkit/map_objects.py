@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
@@ -35,13 +36,18 @@ def _optional(read: Callable[[], Any]) -> Any:
         return read()
 
 
+def _part(item: Any, path: str) -> Any:
+    """An attribute, such as `baseline_path.linestring`, or None if the item has none."""
+    return _optional(lambda: operator.attrgetter(path)(item))
+
+
 class _Reader:
     def __init__(self, map_api: AbstractMap) -> None:
         self._map_api, self._available = map_api, _optional(map_api.get_available_map_objects)
         self.lanes, self.connectors = self.objects("LANE"), self.objects("LANE_CONNECTOR")
         if not self.lanes:
             raise ValueError(f"get_proximal_map_objects finds no lanes in the map {map_api.map_name}")
-        self.origin = map_origin(np.array([_optional(lambda lane=lane: lane.polygon) for lane in self.lanes]))
+        self.origin = map_origin(np.array([_part(lane, "polygon") for lane in self.lanes]))
 
     def objects(self, name: str) -> list[Any]:
         layer = SemanticMapLayer[name]
@@ -54,19 +60,19 @@ class _Reader:
         return moved(np.array(shapes, object), lambda xy: xy - self.origin)
 
     def polygons(self, objects: Sequence[Any]) -> np.ndarray:
-        return mend_polygons(self._local([_optional(lambda item=item: item.polygon) for item in objects]))[0]
+        return mend_polygons(self._local([_part(item, "polygon") for item in objects]))[0]
 
     def parts(self, lane: Any, block: int) -> LaneParts:
         paths = "baseline_path", "left_boundary", "right_boundary"
-        lines = [_optional(lambda path=path: getattr(lane, path).linestring) for path in paths]
+        lines = [_part(lane, f"{path}.linestring") for path in paths]
         centreline, *sides = mend_lines(self._local(lines))[0]
-        limit = _optional(lambda: lane.speed_limit_mps)
+        limit = _part(lane, "speed_limit_mps")
         return LaneParts(lane_number(lane.id), block, limit, centreline, self.polygons([lane])[0], sides)
 
     def connections(self, connector: Any, block: int) -> Iterator[LaneParts]:
         stop_lines = _optional(lambda: connector.has_traffic_lights() and connector.stop_lines) or []
         parts = self.parts(connector, block)._replace(stop_lines=self.polygons(stop_lines))
-        sources, targets = _optional(lambda: connector.incoming_edges), _optional(lambda: connector.outgoing_edges)
+        sources, targets = _part(connector, "incoming_edges"), _part(connector, "outgoing_edges")
         pairs = [(lane_number(one.id), lane_number(other.id)) for one in sources or () for other in targets or ()]
         yield from [parts._replace(ends=ends) for ends in pairs] or [parts]
 
@@ -95,7 +101,7 @@ def read_map_objects(map_api: AbstractMap) -> RoadMap:
     drawn = {key for key, lane in lanes.items() if lane.centreline.length}
     following = drawn - {str(connector.id) for connector in reader.connectors}
     for lane in reader.lanes:
-        successors = [str(edge.id) for edge in _optional(lambda lane=lane: lane.outgoing_edges) or ()]
+        successors = [str(edge.id) for edge in _part(lane, "outgoing_edges") or ()]
         if str(lane.id) in drawn:
             connectors += [_link(lanes[str(lane.id)], lanes[key]) for key in successors if key in following]
 
@@ -110,6 +116,10 @@ def read_map_objects(map_api: AbstractMap) -> RoadMap:
         [outlines.get(key) or shapely.union_all(shapely.buffer(members[index], 0)) for key, index in blocks.items()]
     )
     stop_lines = reader.objects("STOP_LINE")
+
+    def painted(kind: StopLineType) -> np.ndarray:
+        return reader.polygons([line for line in stop_lines if _part(line, "stop_line_type") == kind])
+
     return assemble_map(
         map_api.map_name,
         list(lanes.values()),
@@ -124,7 +134,7 @@ def read_map_objects(map_api: AbstractMap) -> RoadMap:
                 reader.polygons(reader.objects("CARPARK_AREA") + reader.objects("DRIVABLE_AREA")),
             ]
         ),
-        stop_signs=reader.polygons([line for line in stop_lines if line.stop_line_type == StopLineType.STOP_SIGN]),
-        yield_lines=reader.polygons([line for line in stop_lines if line.stop_line_type == StopLineType.YIELD]),
+        stop_signs=painted(StopLineType.STOP_SIGN),
+        yield_lines=painted(StopLineType.YIELD),
         crosswalks=reader.polygons(reader.objects("CROSSWALK")),
     )

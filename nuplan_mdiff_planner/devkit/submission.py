@@ -16,10 +16,10 @@ from simulator_accel import Cache, Scenarios, Simulation
 from simulator_accel.files import find_maps_root
 
 from ..cli import run_command
-from ..commands.drive import DEMO_SCENES
 from ..scene.context import SceneContext
 from ..scene.route_context import route_context_for
 from ..settings import PlannerConfig
+from ..sources import DEMO_SCENES
 from ..yaml_files import validated
 from .numerics import check_numpy
 
