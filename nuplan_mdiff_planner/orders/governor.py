@@ -13,6 +13,7 @@ from ..safety.costs import TERM
 from ..safety.stops import FIRM, stopping_plans
 from ..scene.context import SceneContext
 from ..scene.layout import OWN
+from ..scene.orders import ARRIVAL
 from ..scene.wishes import ORDER, WISH
 
 _TOLERANCE = 0.2  # m/s over the ordered speed that a plan may aim for
@@ -30,7 +31,8 @@ def govern(context: SceneContext, decision: Decision, sees_stop_lines: bool) -> 
     own, (ordered, order) = context.scene.own, context.scene.wishes[:, [WISH.speed, WISH.order]].T
     allowed = (ordered + _TOLERANCE).maximum(own[:, OWN.speed] - _LEAST_SLOWING)
     breaks = (ordered > 0) & (_aimed_speeds(decision.plan) > allowed)
-    halts = (own[:, OWN.halting] > 0) | ((order == ORDER.stop) & (own[:, OWN.speed] < _LAST_OF_A_STOP))
+    is_there = (order == ORDER.stop) | (own[:, OWN.halt_room] < ARRIVAL)
+    halts = (own[:, OWN.halting] > 0) | (is_there & (own[:, OWN.speed] < _LAST_OF_A_STOP))
     breaks |= halts if sees_stop_lines else own[:, OWN.halt_room] < FAR
     rows = (breaks & (decision.chosen != FALLBACK)).nonzero()[:, 0]
     if len(rows):

@@ -35,20 +35,22 @@ from .wishes import ORDER, WISH
 LONGEST_GAP = 100.0  # m; a vehicle much further ahead is not tracked
 _FASTEST = 36.0  # m/s where the map has no limit
 _SETTLING_SECONDS = 2.0  # in which an error in the gap is to be made up
+_RESPONSE_SECONDS = 1.6  # in which the ego takes on a new speed
 _CLOSING_BRAKING = 1.2  # m/s2 with which the ego may have to end its approach
 _DROPPING_BACK = 3.0  # m/s under the leader's speed, and under the ego's own, by which a gap is opened
 _BISECTIONS = 12
 _LEAST_RUN, _RUN_SECONDS = 14.0, 2.5  # m, and s at the present speed, that a new lane must be free for
 _TURNING_ROOM = 6.0  # m behind a standing object that the ego needs to turn out
 _BRIEF_STAY = 50.0  # m by which an ordered lane may leave the route sooner than one that the planner would choose
-_REACTION_SECONDS, _BRAKING, _STOPPING_MARGIN = 0.5, 2.4, 1.5  # s, m/s2 and m of an ordered stop
+_REACTION_SECONDS, _STOPPING_MARGIN = 0.5, 1.5  # s and m
+_STOP_BRAKING, _KERB_BRAKING = 3.0, 2.4  # m/s2 with which the ego is to stop, and to pull over
 _KERB_RUN, _CHANGE_RUN = 12.0, 24.0  # m that it takes at least to get to the kerb, and to the lane beside it first
 _KERB_SEARCH, _KERB_STRIDE = 60, 2  # m over which a place to pull over is looked for
 _LANE_WIDTH = 3.5  # m
 _KERB_CLEARANCE = 1.5  # m beside the ego within which a standing object takes a place
 _CROSSWALK_LENGTH = 5.0  # m
 _HALTING_SPEED = 0.6  # m/s, under which the ego is brought to rest
-_ARRIVAL, _QUEUE_RANGE = 4.0, 12.0  # m to the place, and to what keeps the ego from it, at which it has arrived
+ARRIVAL, _QUEUE_RANGE = 4.0, 12.0  # m to the place, and to what keeps the ego from it, at which it has arrived
 
 
 @scalar
@@ -90,7 +92,9 @@ def keep_gap(scene: Scene, b: int) -> None:
         return
     spare = gap - wanted
     closing = clip(spare / _SETTLING_SECONDS, -_DROPPING_BACK, math.sqrt(2 * _CLOSING_BRAKING * max(spare, 0.0)))
-    speed = max(now[FUTURE.speed_along] + closing, own[OWN.speed] - _DROPPING_BACK, 0.0)
+    # A change of speed also changes the gap that a headway asks for, so a long headway needs less of one.
+    change = (now[FUTURE.speed_along] + closing - own[OWN.speed]) / max(wishes[WISH.headway] / _RESPONSE_SECONDS, 1.0)
+    speed = max(own[OWN.speed] + max(change, -_DROPPING_BACK), 0.0)
     objects, frame = scene.objects[b, i : i + 1], scene.futures[b, 0, i : i + 1]
     shortest, longest = about[OBJECT.gap], about[OBJECT.gap] + max(gap, 0.0) + LONGEST_GAP
     for _ in range(_BISECTIONS):
@@ -163,15 +167,15 @@ def _is_free_kerb(roads: Roads, map_index: int, scene: Scene, b: int, bumper: fl
 
 
 @scalar
-def _stopping_room(own: Array) -> float:
-    return _STOPPING_MARGIN + own[OWN.speed] * (_REACTION_SECONDS + own[OWN.speed] / (2 * _BRAKING))
+def _stopping_room(own: Array, braking: float) -> float:
+    return _STOPPING_MARGIN + own[OWN.speed] * (_REACTION_SECONDS + own[OWN.speed] / (2 * braking))
 
 
 @scalar
 def _room_to_kerb(roads: Roads, map_index: int, scene: Scene, b: int, is_changing: bool) -> float:
     """Metres to the nearest place at which the ego can stand by the kerb, or FAR."""
     own = scene.own[b]
-    least = max(_stopping_room(own), _CHANGE_RUN if is_changing else _KERB_RUN)
+    least = max(_stopping_room(own, _KERB_BRAKING), _CHANGE_RUN if is_changing else _KERB_RUN)
     for further in range(0, _KERB_SEARCH, _KERB_STRIDE):
         if _is_free_kerb(roads, map_index, scene, b, own[OWN.station] + own[OWN.front] + least + further):
             return least + further
@@ -184,7 +188,7 @@ def _has_pulled_over(roads: Roads, map_index: int, scene: Scene, b: int, room: f
     own = scene.own[b]
     bumper = own[OWN.station] + own[OWN.front]
     is_held = min(_blocker_gap(scene, b), own[OWN.stop_line] - bumper) < _QUEUE_RANGE
-    return room < _ARRIVAL or (is_held and not is_changing and not _is_in_junction(roads, map_index, scene, b, bumper))
+    return room < ARRIVAL or (is_held and not is_changing and not _is_in_junction(roads, map_index, scene, b, bumper))
 
 
 @scalar
@@ -202,7 +206,7 @@ def weigh_orders(roads: Roads, map_index: int, route: Array, scene: Scene, b: in
     refusal = REFUSAL.no_road if lane == NONE else REFUSAL.none
     may_begin = lane != NONE and not is_passing
     if order == ORDER.stop and room == FAR:
-        room = _stopping_room(own)
+        room = _stopping_room(own, _STOP_BRAKING)
     elif order == ORDER.pull_over and room == FAR and may_begin:
         kerb = int(scene.wishes[b, WISH.kerb])
         if neighbour(roads, map_index, scene, b, lane, kerb)[0] == NONE:
