@@ -23,17 +23,17 @@ from .trace import Trace
 _STILL_DPI, _GIF_DPI, _VIDEO_DPI = 200, 90, 160
 
 
-def write_still(path: Path, traces: Sequence[Trace], moment: int) -> None:
+def write_still(path: Path, traces: Sequence[Trace], moment: int, words: bool = False) -> None:
     """Some drives of one scenario at that step, in the format of the suffix."""
     with matplotlib.rc_context(STYLE), atomic_write(path) as file:
-        sheet = Sheet(traces, _STILL_DPI, moment)
+        sheet = Sheet(traces, _STILL_DPI, moment, words)
         sheet.show(moment)
         sheet.figure.savefig(file, format=path.suffix[1:].lower())
 
 
-def _frames(scenes: Sequence[Sequence[Trace]], dpi: float, pace: int) -> Iterator[Image.Image]:
+def _frames(scenes: Sequence[Sequence[Trace]], dpi: float, pace: int, words: bool) -> Iterator[Image.Image]:
     for traces in scenes:
-        sheet = Sheet(traces, dpi)
+        sheet = Sheet(traces, dpi, words=words)
         for index in range(0, len(traces[0].steps), pace):
             yield Image.fromarray(sheet.frame(index)).convert("RGB")
 
@@ -74,8 +74,8 @@ def _write_video(path: Path, frames: Iterator[Image.Image]) -> None:
         file.write(video.read_bytes())
 
 
-def write_film(path: Path, scenes: Sequence[Sequence[Trace]], pace: int = 1) -> None:
+def write_film(path: Path, scenes: Sequence[Sequence[Trace]], pace: int = 1, words: bool = False) -> None:
     """A GIF or an MP4 of the scenes in turn, at `pace` times real speed. Each scene has the same number of drives."""
     write, dpi = (_write_gif, _GIF_DPI) if path.suffix.lower() == ".gif" else (_write_video, _VIDEO_DPI)
     with matplotlib.rc_context(STYLE):
-        write(path, _frames(scenes, dpi, pace))
+        write(path, _frames(scenes, dpi, pace, words))

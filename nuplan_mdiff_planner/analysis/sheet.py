@@ -13,6 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from simulator_accel import STEP_SECONDS
 
@@ -47,13 +48,16 @@ _WIDTH, _MARGIN, _GAP = 10.0, 0.2, 0.15
 _TITLE, _CAPTION, _LEGEND, _PLOTS = 0.58, 0.26, 0.62, 1.45
 _VIEW_HEIGHT, _GRID_VIEW_HEIGHT = 3.5, 2.3
 _PLOT_LEFT, _PLOT_BELOW, _PLOT_ABOVE = 0.32, 0.28, 0.22
-_CAUSE_LETTERS = 160
+_CAUSE_LETTERS, _WORDS_LETTERS = 160, 90
 
 
 class Sheet:
-    """With `moment`, it is a still that is framed for that step. Make and draw it under STYLE."""
+    """With `moment`, it is a still that is framed for that step. Make and draw it under STYLE.
 
-    def __init__(self, traces: Sequence[Trace], dpi: float, moment: int | None = None) -> None:
+    A passenger's words may be private, so they are drawn only with `words`.
+    """
+
+    def __init__(self, traces: Sequence[Trace], dpi: float, moment: int | None = None, words: bool = False) -> None:
         self._traces, first = traces, traces[0]
         columns = min(len(traces), 2)
         rows = -(-len(traces) // columns)
@@ -75,7 +79,8 @@ class Sheet:
             x, y, align = (left, top - 0.24, "left") if columns > 1 else (_WIDTH - _MARGIN, 0.3, "right")
             self._write(x, y, f"{trace.label}: score {trace.score:.1f}", color=colour, ha=align, weight="bold")
         self._write(_MARGIN, 0.3, f"{first.episode.scenario_type.replace('_', ' ')}  ·  {first.episode.log_name}")
-        if len(traces) == 1 and (cause := main_cause(first)):
+        self._words = [self._write(_MARGIN, 0.52, "", fontsize=12, weight="bold")] if words else []
+        if len(traces) == 1 and not words and (cause := main_cause(first)):
             self._write(_MARGIN, 0.5, textwrap.shorten(cause, _CAUSE_LETTERS), color=COLOURS["faint"], fontsize=8.5)
         shown = [step for trace in traces for step in (trace.steps if moment is None else [trace.steps[moment]])]
         entries = legend_entries(shown, street, self._colours[0])
@@ -96,8 +101,8 @@ class Sheet:
         bottom = self._height - top - height
         return self.figure.add_axes((left / _WIDTH, bottom / self._height, width / _WIDTH, height / self._height))
 
-    def _write(self, x: float, y: float, text: str, **style: Any) -> None:
-        self.figure.text(x / _WIDTH, 1 - y / self._height, printable(text), **{"fontsize": 10, **style})
+    def _write(self, x: float, y: float, text: str, **style: Any) -> Text:
+        return self.figure.text(x / _WIDTH, 1 - y / self._height, printable(text), **{"fontsize": 10, **style})
 
     def _add_plots(self) -> None:
         by_drive, times = [plots_of(trace) for trace in self._traces], self._traces[0].times
@@ -126,12 +131,15 @@ class Sheet:
 
     @property
     def _moving(self) -> list[Artist]:
-        return [*(artist for view in self._views for artist in view.moving), self._fan, *self._cursors]
+        return [*(artist for view in self._views for artist in view.moving), self._fan, *self._cursors, *self._words]
 
     def show(self, index: int) -> None:
         for view, trace in zip(self._views, self._traces):
             view.show(index, trace.blamed_at(index))
         now, step = self._traces[0].times[index], self._traces[0].steps[index]
+        for caption in self._words:
+            said = printable(self._traces[-1].words_at(index))
+            caption.set_text(said and f"“{said[:_WORDS_LETTERS]}{'…' * (len(said) > _WORDS_LETTERS)}”")
         for cursor in self._cursors:
             cursor.set_xdata([now, now])
         if len(self._traces) == 1:  # most candidates share a path, and differ in speed

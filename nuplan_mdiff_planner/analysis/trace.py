@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from simulator_accel import EGO, Episode, Review, Scenarios, Simulation, Snapshot, review_drive
+from simulator_accel import EGO, STEP_SECONDS, Episode, Review, Scenarios, Simulation, Snapshot, review_drive
 from simulator_accel.kernel_api import NONE
 
 from ..evaluation import closed_loop, under_orders
@@ -18,7 +18,6 @@ from ..orders import Receipt
 from ..policy import Driver
 from ..settings import PlannerConfig
 from ..sources import find_episode
-from ..strategy import Style
 from ..yaml_files import validated
 from .reasons import Reason, reason_for
 from .step import Step, read_step
@@ -70,14 +69,16 @@ class Trace:
     def score(self) -> float:
         return 100 * self.review.metrics["score"]
 
+    def words_at(self, step: int) -> str:
+        """The latest prompt that has been applied by that step."""
+        now = round(step * STEP_SECONDS, 3)
+        applied = [one.text for one in self.receipts if one.applied_at is not None and one.applied_at <= now]
+        return applied[-1] if applied else ""
+
     def blamed_at(self, step: int) -> list[int]:
         """The tracks that are in a fault at about that step."""
         near = [fault for fault in self.review.faults if fault.first - 1 <= step <= fault.last + _BLAME_STEPS]
         return [fault.track for fault in near if fault.track != NONE]
-
-
-def style_label(style: Style) -> str:
-    return style.label
 
 
 def record(
@@ -100,6 +101,4 @@ def trace_scenario(
     """Drives the scenario with that token or log name. `settings` are the planner's keys, such as `strategy`."""
     config = validated(PlannerConfig, settings, "settings")
     policy = config.policy()
-    return record(
-        [find_episode(data_root, scenario, split)], policy, style_label(policy.style), traffic, config.device
-    )[0]
+    return record([find_episode(data_root, scenario, split)], policy, policy.style.label, traffic, config.device)[0]

@@ -77,8 +77,8 @@ def drive(args: argparse.Namespace) -> int:
 
     scenes = list(zip(*drives))
     if is_still:
-        write_still(args.out, scenes[0], key_moment(scenes[0][0]))
+        write_still(args.out, scenes[0], key_moment(scenes[0][0]), args.show_words)
     else:
-        write_film(args.out, scenes, _PACE)
+        write_film(args.out, scenes, _PACE, args.show_words)
     print(f"Wrote {args.out}")
     return 0

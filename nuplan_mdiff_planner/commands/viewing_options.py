@@ -28,7 +28,6 @@ def add_viewing_commands(add: Callable[[str, str, str], argparse.ArgumentParser]
     )
     drive.add_argument("--scene", type=int, metavar="N", help="drive only this scene, counted from 1")
     drive.add_argument("--all-styles", action="store_true", help="show every strategy side by side")
-    add_planner_arguments(drive)
 
     explain = add("explain", "commands.explain.explain", "drive one scenario, and say what it lost and why")
     add_scenario_arguments(explain)
@@ -45,4 +44,6 @@ def add_viewing_commands(add: Callable[[str, str, str], argparse.ArgumentParser]
         "--time", type=float, metavar="SECONDS", help="the moment of a picture or page (default: the worst fault's)"
     )
     explain.add_argument("--json", action="store_true", help="print only one JSON object")
-    add_planner_arguments(explain)
+    for parser in (drive, explain):
+        parser.add_argument("--show-words", action="store_true", help="caption a picture or film with the prompts")
+        add_planner_arguments(parser)

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch.nn import functional
 from tqdm import tqdm
 
-from simulator_accel.files.atomic import atomic_write
+from simulator_accel.files import atomic_write
 
 from .augmentation import Example, ExampleMaker
 from .encoder import WIDTH, SentenceEncoder, Tensors

@@ -64,6 +64,16 @@ def first_ahead(scene: Scene, b: int, station: float, offset: float) -> int:
 
 
 @scalar
+def blocker_gap(scene: Scene, b: int) -> float:
+    """Metres from the bumper to what stands in the ego's lane, or FAR."""
+    own = scene.own[b]
+    if own[OWN.blocker] == NONE or scene.objects[b, int(own[OWN.blocker]), OBJECT.moving]:
+        return FAR
+    now = scene.futures[b, 0, int(own[OWN.blocker])]
+    return now[FUTURE.station] - now[FUTURE.half_along] - own[OWN.station] - own[OWN.front]
+
+
+@scalar
 def _queue_head(scene: Scene, b: int, first: int) -> tuple[float, int, bool]:
     """The station of the front of the vehicles that follow each other from `first`, their number, and if any moves."""
     now = scene.futures[b, 0]

@@ -10,7 +10,7 @@ import math
 
 from simulator_accel.kernel_api import FAR, GRID, MEASURE, NONE, Array, Roads, clip, point_at, scalar
 
-from .blockage import HINDRANCE, classify, first_ahead
+from .blockage import HINDRANCE, blocker_gap, classify, first_ahead
 from .corridor import bound_by_objects, bound_by_road
 from .frenet import locate
 from .gaps import has_gap, reach_at
@@ -47,6 +47,7 @@ _SLACK = 0.15  # m more once it is under way; the safety check has the last word
 _TIGHTEST_TURN = 0.4  # 1/m that it may need
 _HARDEST_CORNERING = 4.0  # m/s2 that it may need at the present speed
 _ROOM_TO_LEAVE = 7.0  # m from the bumper to a blockage at which the ego waits, for a shift of a whole lane
+_ROOM_TO_CHANGE = 12.0  # m; nearer to a blockage, only a line that is fitted round it is sharp enough
 _SQUEEZE_COST = 8.0  # of having no room to spare, falling to nothing at _AMPLE_ROOM
 _AMPLE_ROOM = 0.25  # m
 _CHANGED_SHIFT = 0.5  # m from the new lane's centre at which a change is done
@@ -249,9 +250,10 @@ def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
     is_far = scene.futures[b, 0, blocker, FUTURE.station] > first + LOOKOUT * (end - first)
     if not passing and (is_far or _gain(scene, b, reach_at(scene, b, FAR, 0.0)) <= 0):
         return
-    options[option_on(1), OPTION.refusal] = options[option_on(-1), OPTION.refusal] = REFUSAL.queue
-    if not passing and hindrance == HINDRANCE.none:
-        return
+    if not passing:
+        options[option_on(1), OPTION.refusal] = options[option_on(-1), OPTION.refusal] = REFUSAL.queue
+        if hindrance == HINDRANCE.none:
+            return
     may_pass = passing != 0 or hindrance != HINDRANCE.traffic
     if may_pass:
         bound_by_road(roads, map_index, scene, b)
@@ -259,7 +261,9 @@ def weigh_options(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
     narrowest = FAR
     for side in (1, -1):
         widest = _weigh_pass(roads, map_index, scene, b, side) if may_pass and passing != -side else FAR
-        if not passing and not (widest < _WIDE_SHIFT and hindrance == HINDRANCE.lasting):
+        is_slight = widest < _WIDE_SHIFT and hindrance == HINDRANCE.lasting
+        is_close = options[option_on(side), OPTION.cost] < FAR and blocker_gap(scene, b) < _ROOM_TO_CHANGE
+        if not (passing or is_slight or is_close):
             widest = min(widest, _weigh_change(roads, map_index, route, scene, b, lane, side))
         narrowest = min(narrowest, widest)
     if narrowest < FAR and hindrance != HINDRANCE.traffic and not scene.objects[b, blocker, OBJECT.moving]:

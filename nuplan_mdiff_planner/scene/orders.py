@@ -22,7 +22,7 @@ from simulator_accel.kernel_api import (
     scalar,
 )
 
-from .blockage import HINDRANCE, first_ahead, intrusion
+from .blockage import HINDRANCE, blocker_gap, first_ahead, intrusion
 from .frenet import following_speed, line_point
 from .gaps import has_gap, reach_at
 from .lane_choice import can_stay_in, choose_lane
@@ -107,16 +107,6 @@ def keep_gap(scene: Scene, b: int) -> None:
 
 
 @scalar
-def _blocker_gap(scene: Scene, b: int) -> float:
-    """Metres from the bumper to what stands in the ego's lane, or FAR."""
-    own = scene.own[b]
-    if own[OWN.blocker] == NONE or scene.objects[b, int(own[OWN.blocker]), OBJECT.moving]:
-        return FAR
-    now = scene.futures[b, 0, int(own[OWN.blocker])]
-    return now[FUTURE.station] - now[FUTURE.half_along] - own[OWN.station] - own[OWN.front]
-
-
-@scalar
 def _order_change(roads: Roads, map_index: int, route: Array, scene: Scene, b: int, lane: int, side: int) -> int:
     """Offers the lane on that side if it is safe to go there, and else returns the REFUSAL."""
     own, wishes = scene.own[b], scene.wishes[b]
@@ -127,7 +117,7 @@ def _order_change(roads: Roads, map_index: int, route: Array, scene: Scene, b: i
     if wishes[WISH.order] != ORDER.pull_over and not can_stay_in(route, in_map, arc - _BRIEF_STAY, own[OWN.speed]):
         return REFUSAL.off_route
     run = max(_LEAST_RUN, _RUN_SECONDS * own[OWN.speed])
-    if reach_at(scene, b, own[OWN.station] - 1, offset) < run or _blocker_gap(scene, b) < _TURNING_ROOM:
+    if reach_at(scene, b, own[OWN.station] - 1, offset) < run or blocker_gap(scene, b) < _TURNING_ROOM:
         return REFUSAL.no_room
     if not has_gap(scene, b, offset, FAR, wishes[WISH.gap_seconds]):
         return REFUSAL.no_gap
@@ -187,7 +177,7 @@ def _has_pulled_over(roads: Roads, map_index: int, scene: Scene, b: int, room: f
     """Whether the ego is at its place, or is held short of it in the lane by the kerb."""
     own = scene.own[b]
     bumper = own[OWN.station] + own[OWN.front]
-    is_held = min(_blocker_gap(scene, b), own[OWN.stop_line] - bumper) < _QUEUE_RANGE
+    is_held = min(blocker_gap(scene, b), own[OWN.stop_line] - bumper) < _QUEUE_RANGE
     return room < ARRIVAL or (is_held and not is_changing and not _is_in_junction(roads, map_index, scene, b, bumper))
 
 

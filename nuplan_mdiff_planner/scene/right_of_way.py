@@ -26,6 +26,7 @@ _FOR_RED = (0.3, 3.7)
 _FOR_AMBER = (0.45, 3.6)  # a little harder than the red-light metric expects
 _FOR_SIGN = (0.0, 5.0)
 _FOR_OTHERS = (0.3, 2.8)  # past this, it is the safety check that keeps the ego clear of them
+_FOR_APPROACHING = (1.0, 2.0)  # a person who is still far off; a harder stop could end on the crosswalk
 _ONCE_DECIDED = (0.0, 6.5)
 _FIRM_BRAKING, _WHILE_BRAKING = 1.5, (0.0, 5.0)  # an ego that already brakes by that much needs no time to react
 
@@ -43,6 +44,7 @@ _STEPPING_OUT_FRAMES = 8  # a person who will be on it within these 1.6 s counts
 _BESIDE_PATH = 1.0  # m from the ego's side within which anyone on the crosswalk holds it
 _STANDING_RANGE = 3.5  # m from its side within which a person who stands on the carriageway does
 _WALKING_SECONDS = 4.0  # a person who reaches its path this soon after it would have crossed does
+_FREE, _APPROACHED, _OCCUPIED = range(3)
 
 _CRAWL = 1.5  # m/s, under which the ego counts as waiting
 _IMPATIENT_STEPS, _MOST_URGENCY = 30, 2.5  # after that long a wait, progress counts that many times
@@ -85,10 +87,14 @@ def _traffic_has_priority(scene: Scene, b: int, station: float) -> bool:
 
 
 @scalar
-def _is_occupied(roads: Roads, map_index: int, scene: Scene, b: int, crosswalk: Rectangle, station: float) -> bool:
-    """Whether anyone on the crosswalk is in the ego's path, near it, or walking towards it."""
+def _occupation(roads: Roads, map_index: int, scene: Scene, b: int, crosswalk: Rectangle, station: float) -> int:
+    """Whether anyone on the crosswalk is in the ego's path, near it, or walking towards it.
+
+    It is only approached by a person who is not yet on the road, and whom the ego would be past in time.
+    """
     own, lanes = scene.own[b], scene.lanes[b]
     crossed = arrival_seconds(own[OWN.speed], station - own[OWN.station])
+    found = _FREE
     for i in range(int(own[OWN.tracked])):
         if scene.objects[b, i, OBJECT.kind] != KIND.pedestrian:
             continue
@@ -99,14 +105,15 @@ def _is_occupied(roads: Roads, map_index: int, scene: Scene, b: int, crosswalk: 
         aside = abs(now[FUTURE.offset]) - own[OWN.half_width]
         nearing = (now[FUTURE.offset] - soon[FUTURE.offset]) * math.copysign(1.0, now[FUTURE.offset])
         nearing /= _STEPPING_OUT_FRAMES * FORECAST_SECONDS
+        lanes[0] = 0
+        is_on_road = distance_off_road(roads, map_index, now[FUTURE.x], now[FUTURE.y], lanes) == 0
         if scene.objects[b, i, OBJECT.moving]:
-            if aside < _BESIDE_PATH + max(nearing, 0.0) * (crossed + _WALKING_SECONDS):
-                return True
-        elif aside < _STANDING_RANGE and separation(crosswalk, load_rectangle(now, 0)) <= 0:
-            lanes[0] = 0
-            if distance_off_road(roads, map_index, now[FUTURE.x], now[FUTURE.y], lanes) == 0:
-                return True
-    return False
+            reach = _BESIDE_PATH + max(nearing, 0.0) * crossed
+            if aside < reach + max(nearing, 0.0) * _WALKING_SECONDS:
+                found = max(found, _OCCUPIED if is_on_road or aside < reach else _APPROACHED)
+        elif is_on_road and aside < _STANDING_RANGE and separation(crosswalk, load_rectangle(now, 0)) <= 0:
+            found = _OCCUPIED
+    return found
 
 
 @scalar
@@ -122,9 +129,10 @@ def _demand(
         return (STOP.red_light if colour == COLOUR.red else STOP.none), _FOR_RED
     if kind == STOP.crosswalk:
         crosswalk = load_rectangle(roads.markings[int(control[CONTROL.marking])], MARKING.rectangle)
-        if _is_occupied(roads, map_index, scene, b, crosswalk, station):
+        occupation = _occupation(roads, map_index, scene, b, crosswalk, station)
+        if occupation != _FREE:
             memory[MEMORY.crosswalk_step] = memory[MEMORY.step]
-            return kind, _FOR_OTHERS
+            return kind, _FOR_OTHERS if occupation == _OCCUPIED else _FOR_APPROACHING
         is_clearing = is_decided and memory[MEMORY.step] - memory[MEMORY.crosswalk_step] < _CLEARING_STEPS
         return (kind if is_clearing else STOP.none), _FOR_OTHERS
     if kind == STOP.stop_sign and memory[MEMORY.served_sign] != control[CONTROL.name]:

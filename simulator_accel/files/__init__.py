@@ -2,7 +2,7 @@
 
 from ..folders import private_folder
 from ..shapes import mend_lines, mend_polygons, moved
-from .atomic import atomic_write
+from .atomic import atomic_path, atomic_write
 from .cache import episode_path, map_path, write_episode, write_map
 from .dataset import MAP_INDEX, find_maps_root, find_splits
 from .logs import (
@@ -27,6 +27,7 @@ __all__ = [
     "LaneParts",
     "ScenarioKey",
     "assemble_map",
+    "atomic_path",
     "atomic_write",
     "episode_path",
     "find_maps_root",

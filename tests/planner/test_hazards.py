@@ -123,6 +123,13 @@ def test_a_crosswalk_holds_the_car_only_for_people_who_have_yet_to_pass():
     assert egos[1:, :, EGO.speed].min() > 7
 
 
+def test_the_car_does_not_brake_hard_for_a_person_who_has_yet_to_step_off_the_kerb():
+    scenes = [episode([person(42, 6, 1.0, -math.pi / 2)], CROSSWALK, 8, 60, (x, 0, 0)) for x in (5, 19)]
+    egos, _ = drive(scenes, PlannerConfig().policy())
+    assert egos[0, :, EGO.x].max() + BUMPER < 40
+    assert egos[1, :30, EGO.speed].min() > 7
+
+
 def test_a_walker_who_reports_no_velocity_is_seen_to_move():
     scene = episode([person(48, -5, 1.5)], ONE_LANE, 13, 60)
     scene.boxes[..., [BOX.vx, BOX.vy]] = 0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simulator_accel.files.atomic import atomic_path
+from simulator_accel.files import atomic_path
 
 from . import curves
 from .boxes import EGO_AXLE_TO_CENTRE, Boxes

@@ -13,7 +13,7 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from simulator_accel.files.atomic import atomic_path
+from simulator_accel.files import atomic_path
 
 from . import curves
 from .road_map import Lane, RoadMap

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pytest
 import yaml
-from matplotlib.text import Text
 
 from nuplan_mdiff_planner.cli import main
 from nuplan_mdiff_planner.language import Request
@@ -53,18 +53,19 @@ def test_an_llm_that_obeys_an_injection_can_set_only_a_request(server: Any, caps
     ]
 
 
-def test_drive_sends_the_prompt_as_typed_and_draws_only_its_style(
-    server: Any, tmp_path: Path, capsys: pytest.CaptureFixture[str], monkeypatch: pytest.MonkeyPatch
+@pytest.mark.parametrize("show_words", [False, True])
+def test_drive_sends_the_prompt_as_typed_and_draws_its_words_only_when_asked(
+    server: Any, tmp_path: Path, capsys: pytest.CaptureFixture[str], show_words: bool
 ) -> None:
-    drawn: set[str] = set()
-    monkeypatch.setattr(Text, "draw", lambda text, _: drawn.add(text.get_text()))
     server.choose("comfortable", 0.4)
-    options = ["--scene", "1", "--no-safety-check", "--out", str(tmp_path / "drive.gif"), *llm_options(server)]
-    assert main(["drive", ALL_AT_ONCE, *options]) == 0
-    assert heard(server) == [ALL_AT_ONCE]
+    options = ["--no-safety-check", "--out", str(tmp_path / "drive.svg"), *["--show-words"] * show_words]
+    prompt = f"{PROMPTS[1]} {ALL_AT_ONCE} {show_words}"
+    assert main(["drive", prompt, *options, *llm_options(server)]) == 0
+    assert heard(server) == [prompt]
     assert "[comfortable, intensity 0.4]: applied at 0.0 s\n" in capsys.readouterr().err
-    assert any("comfortable 40%" in text for text in drawn)
-    assert not any(prompt[:6] in text for prompt in PROMPTS for text in drawn)
+    drawn = " ".join(ElementTree.parse(tmp_path / "drive.svg").getroot().itertext())
+    assert "comfortable 40%" in drawn
+    assert (PROMPTS[1] in drawn) == (PROMPTS[1][:6] in drawn) == show_words
 
 
 @pytest.mark.filterwarnings("ignore:.*_self_", r"ignore:\s*The version_base")
