@@ -91,7 +91,7 @@ def keeps_speed(drive: Drive) -> bool:
 
 
 def keeps_gap(drive: Drive) -> bool | None:
-    """Within 15% for the last 2 s, behind a leader that it has had, and could have caught up with, for the last 10 s."""
+    """Within 15% for the last 2 s, behind a leader that it has had for 10 s and could have caught up with."""
     gaps, speeds = drive.own[-_DEADLINE:, OWN.leader_gap], drive.speeds[-_DEADLINE:]
     wanted = drive.pace.gap + drive.pace.headway * speeds
     if gaps.max() >= FAR or abs(np.diff(gaps)).max() > 2 or speeds[-40:].min() < 3:

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 _MAX_PROBLEMS = 5
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     """Never repeats a rejected value, which could be a misplaced API key."""
     if not isinstance(error, ValidationError):
         return " ".join(str(error).split())

@@ -249,6 +249,7 @@ class Policy:
         context.adopt(rows[won], others, won)
         merged = {}
         for name, ours, theirs in zip(Decision._fields, first.decision, second.decision):
+            assert ours is not None and theirs is not None  # checked decisions have every field
             table = by_line(ours, theirs, _UNUSED.get(name))
             merged[name] = table[range(len(best)), best] if name in _OF_THE_ROW else table.flatten(1, 2)
         merged["chosen"] += count * best * (merged["chosen"] != FALLBACK)

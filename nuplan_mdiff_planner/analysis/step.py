@@ -135,7 +135,8 @@ def _tracks(context: SceneContext, row: int, slots: np.ndarray) -> np.ndarray:
 
 def _candidates_of(decision: Decision, row: int) -> Any:
     """One row as NumPy arrays, without the room that other rows' candidates take."""
-    own = Decision(*(part if part is None else part[row].cpu().numpy().copy() for part in decision))._asdict()
+    parts = decision._asdict().items()
+    own: dict[str, Any] = {name: part if part is None else part[row].cpu().numpy().copy() for name, part in parts}
     drawn = np.ones(len(own["unsafe"]), bool) if own["drawn"] is None else own["drawn"]
     kept = {name: own[name][drawn] for name in _OF_CANDIDATES if own[name] is not None}
     chosen = FALLBACK if own["chosen"] == FALLBACK else drawn[: own["chosen"]].sum()

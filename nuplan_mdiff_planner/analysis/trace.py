@@ -92,7 +92,7 @@ def record(
         for row in (~simulation.over).nonzero()[:, 0].tolist():
             steps[row].append(read_step(context, decision, getattr(driver, "model", None), row))
     ends = (Snapshot.of(simulation.observation, row) for row in range(len(episodes)))
-    return [Trace(episode, label, *rest) for episode, *rest in zip(episodes, steps, ends, receipts)]
+    return [Trace(episodes[row], label, steps[row], end, receipts[row]) for row, end in enumerate(ends)]
 
 
 def trace_scenario(

@@ -71,7 +71,7 @@ class _Reader:
 
     def connections(self, connector: Any, block: int) -> Iterator[LaneParts]:
         stop_lines = _optional(lambda: connector.has_traffic_lights() and connector.stop_lines) or []
-        parts = self.parts(connector, block)._replace(stop_lines=self.polygons(stop_lines))
+        parts = self.parts(connector, block)._replace(stop_lines=list(self.polygons(stop_lines)))
         sources, targets = _part(connector, "incoming_edges"), _part(connector, "outgoing_edges")
         pairs = [(lane_number(one.id), lane_number(other.id)) for one in sources or () for other in targets or ()]
         yield from [parts._replace(ends=ends) for ends in pairs] or [parts]
@@ -108,7 +108,7 @@ def read_map_objects(map_api: AbstractMap) -> RoadMap:
     members: list[list[Any]] = [[] for _ in blocks]
     for parts in (*lanes.values(), *connectors):
         members[parts.block or 0].append(parts.polygon)
-    outlines = {}
+    outlines: dict[Any, Any] = {}
     for layer in ("ROADBLOCK", "ROADBLOCK_CONNECTOR"):
         objects = reader.objects(layer)
         outlines.update(zip([(layer, str(block.id)) for block in objects], reader.polygons(objects)))

@@ -12,7 +12,7 @@ from torch import Tensor
 from simulator_accel import STATUS, STEP_SECONDS
 
 from ..backbones.motions import MotionBackbone
-from ..language import Request
+from ..language import Request, TimedRequest
 from ..policy import Decision, Policy
 from ..scene.context import SceneContext
 from ..scene.wishes import Wishes
@@ -38,7 +38,7 @@ class Chauffeur:
         self.books = [OrderBook() for _ in range(rows)]
         self.receipts = [[Receipt(text, request, report) for _, text, request in policy.prompts] for _ in self.books]
         self.seconds = 0.0
-        self._due = deque(zip(policy.prompts, zip(*self.receipts)))
+        self._due: deque[tuple[TimedRequest, Sequence[Receipt]]] = deque(zip(policy.prompts, zip(*self.receipts)))
         self._given: deque[Sequence[Receipt]] = deque()
         self.driving, self._first_step = set(range(rows)), -1
         self._has_orders = self._has_speed = self._has_gap = False
@@ -88,7 +88,7 @@ class Chauffeur:
 
     def _take_requests(self, context: SceneContext) -> None:
         self._tell_time(context)
-        taken = []
+        taken: list[tuple[Sequence[Receipt], bool]] = []
         while self._due and self._due[0][0].seconds <= self.seconds:
             prompt, receipts = self._due.popleft()
             taken.append((receipts, prompt.seconds == 0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import shapely
 
@@ -16,10 +18,10 @@ _OPPOSITE_COSINE = -0.9
 
 
 class Situation:
-    def __init__(self, context: SceneContext, row: int, own: list[float]) -> None:
+    def __init__(self, context: SceneContext, row: int, own: list[Any]) -> None:
         """`own` is that row of `context.scene.own`."""
         self._context, self._row = context, row
-        self.own = OWN._make(own)
+        self.own = type(OWN)(*own)
 
     @property
     def road_map(self) -> RoadMap:
