@@ -9,7 +9,9 @@ TORCH ?= 'torch==2.13.0; python_version >= "3.10"'
 PEER := timm mmengine
 PEER_IMPORTS := addict rich termcolor yapf
 
-.PHONY: demo test lint
+CUDA_OF_TORCH := import torch; print((torch.version.cuda or "").partition(".")[0])
+
+.PHONY: demo test lint gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/mdiff drive
@@ -22,11 +24,18 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+gpu: $(VENV)/.installed-gpu
+	$(BIN)/python -m benchmarks.gpu
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.cfg | $(BIN)/pip
 	$(BIN)/pip install --quiet $(TORCH) --editable .
+	touch $@
+
+$(VENV)/.installed-gpu: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[cuda$$($(BIN)/python -c '$(CUDA_OF_TORCH)')]"
 	touch $@
 
 $(VENV)/.installed-dev: setup.cfg Makefile | $(BIN)/pip

@@ -14,9 +14,8 @@ import torch
 from benchmarks import synthetic
 from benchmarks.engine import spread, time_engine
 from benchmarks.peers import data_root
-from simulator_accel import Cache, Dataset, Episode, RoadMap, Scenarios, Simulation
+from simulator_accel import Cache, Dataset, Episode, RoadMap, Scenarios, Simulation, map_arrays
 from simulator_accel.files.cache import write_episode
-from simulator_accel.launch import map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
 
 _CITY_LANES = 10_000  # and connectors

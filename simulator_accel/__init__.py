@@ -3,6 +3,7 @@
 This is the API for Python callers. `files` has the readers, and `kernel_api` is for kernel authors.
 """
 
+from .arguments import map_arrays
 from .columns import (
     BOX,
     COLOUR,
@@ -16,11 +17,11 @@ from .columns import (
     STATUS,
     STEP_SECONDS,
 )
+from .devices import resolve_device, to_device
 from .env import DrivingEnv, has_crashed
 from .episode import Episode
 from .files.cache import Cache
 from .files.dataset import Dataset
-from .launch import map_arrays, resolve_device, to_device
 from .review import (
     COMFORT_BOUNDS,
     LEAST_TIME_TO_COLLISION,

@@ -11,6 +11,7 @@ from typing import Any, Callable
 import numba
 from filelock import FileLock
 
+from .compiling import rare_collections
 from .folders import private_folder
 
 
@@ -39,19 +40,17 @@ def _guarding(folder: Path, name: str) -> Iterator[None]:
             checksum.write_bytes(_digest(files()))
 
 
-def cached_jit(function: Callable[..., None], **options: Any) -> Callable[..., None]:
-    """As `numba.njit(cache=True)`."""
+def cached_jit(function: Callable[..., None], jit: Any = numba.njit, **options: Any) -> Any:
+    """As `jit(cache=True)`, for the CPU's decorator or CUDA's."""
     try:
-        dispatcher = numba.njit(cache=True, **options)(function)
+        dispatcher = jit(cache=True, **options)(function)
     except RuntimeError:  # Numba found no folder that it can write to
         numba.config.CACHE_DIR = str(private_folder("kernels"))  # type: ignore[attr-defined]
-        dispatcher = numba.njit(cache=True, **options)(function)
-    if dispatcher is function:  # NUMBA_DISABLE_JIT
-        return function
+        dispatcher = jit(cache=True, **options)(function)
     compile_unguarded = dispatcher.compile
 
     def compile_guarded(signature: Any) -> Any:
-        with _guarding(Path(dispatcher.stats.cache_path), function.__qualname__):
+        with _guarding(Path(dispatcher.stats.cache_path), function.__qualname__), rare_collections():
             return compile_unguarded(signature)
 
     dispatcher.compile = compile_guarded

@@ -10,69 +10,41 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import re
-import warnings
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
 from typing import Any, Callable, TypeVar
 
 import numba
-import numpy as np
 import torch
-from numba.extending import register_jitable
+from numba.extending import overload
 
+from .arguments import Layout, as_numpy, pack
+from .compiling import SCALAR_OPTIONS
 from .kernel_cache import cached_jit
 
 # A torch tensor outside a kernel, and the array that shares its memory inside one.
 Array = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
-Arrays = TypeVar("Arrays", bound=tuple)
 
-_THREADS_PER_BLOCK = 32
 _CHUNKS_PER_THREAD = 8
+_WARP = 32  # threads
+_BUSY_WARPS = 1024  # about two for each scheduler of a large GPU
+_LEAST_BLOCKS = 128  # Numba warns about fewer, and the spare ones end at once
+_config: Any = numba.config
 
 
 def scalar(function: Function) -> Function:
     """Marks a function that kernels may call. It stays callable from plain Python."""
-    register_jitable(function)
+    for target, options in (("cpu", SCALAR_OPTIONS), ("cuda", {})):
+        overload(function, options, strict=False, target=target)(lambda *arguments, **keywords: function)
     return function
 
 
-def resolve_device(device: str | torch.device) -> torch.device:
-    """The torch device of that name, or a ValueError that says why kernels cannot run on it."""
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", str(device)):
-        raise ValueError(f"unknown device {str(device)!r}: use 'cpu' or 'cuda'")
-    resolved = torch.device(device)
-    if resolved.type == "cuda":
-        from numba import cuda
-
-        if (resolved.index or 0) >= torch.cuda.device_count():
-            raise ValueError(f"device '{device}' was asked for, but torch {torch.__version__} finds no CUDA device")
-        if not cuda.is_available():
-            raise ValueError(
-                f"device '{device}' was asked for, but Numba needs the cuda extra, or on Python 3.9 a toolkit"
-            )
-    return resolved
-
-
-def map_arrays(function: Callable[[Any], Any], value: Any) -> Any:
-    """Applies `function` to every tensor or array in nested named tuples."""
-    if isinstance(value, (torch.Tensor, np.ndarray)):
-        return function(value)
-    if hasattr(value, "_fields"):
-        return value._make([map_arrays(function, item) for item in value])
-    return value
-
-
-def to_device(arrays: Arrays, device: torch.device) -> Arrays:
-    return map_arrays(lambda array: torch.as_tensor(array, device=device).contiguous(), arrays)
-
-
-def _device_of(arguments: Any) -> torch.device:
-    """That of the first argument, which must be a tensor or a named tuple of them."""
-    while isinstance(arguments, tuple):
-        arguments = arguments[0]
-    return arguments.device
+def grid_for(count: int) -> tuple[int, int]:
+    """Blocks, and threads in each. A warp's threads wait out each other's branches, so few rows do not share one."""
+    threads = min(-(-count // _BUSY_WARPS), _WARP)
+    return max(-(-count // threads), _LEAST_BLOCKS), threads
 
 
 class Kernel:
@@ -81,79 +53,100 @@ class Kernel:
     def __init__(self, body: Callable[..., None]) -> None:
         self.body = scalar(body)
         self.__doc__ = body.__doc__
+        self.cpu_loop, self.cuda_grid = functools.cache(self._cpu_loop), functools.cache(self._cuda_grid)
 
     def __call__(self, count: int, *arguments: Any) -> None:
-        if count:
-            (self.run_on_cuda if _device_of(arguments).type == "cuda" else self.run_on_cpu)(count, *arguments)
+        if not count:
+            return
+        table = array("q")
+        layout = pack(arguments, table)
+        if _config.DISABLE_JIT:
+            arrays = as_numpy(arguments)
+            for index in range(count):
+                self.body(index, *arrays)
+        elif layout.device_type == "cpu":
+            self._run_on_cpu(count, layout, table)
+        elif layout.device_type == "cuda":
+            self._run_on_cuda(count, layout, table)
+        else:
+            raise ValueError(f"a kernel needs tensors on 'cpu' or 'cuda', not on {layout.device}")
 
-    def run_on_cpu(self, count: int, *arguments: Any) -> None:
+    def _run_on_cpu(self, count: int, layout: Layout, table: array) -> None:
         """Uses as many threads as torch does."""
-        arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
-        threads = min(torch.get_num_threads(), count)
+        loop, address, threads = self.cpu_loop(layout), table.buffer_info()[0], min(torch.get_num_threads(), count)
         if threads == 1:
-            self._cpu_loop(0, count, arrays)
+            loop(0, count, address)
             return
         # Plain threads around a nogil loop, unlike prange, are safe in the devkit's thread pools and after a fork.
         chunks = min(count, threads * _CHUNKS_PER_THREAD)
-        loop, unclaimed = self._cpu_loop, iter(range(chunks))
+        unclaimed = iter(range(chunks))
 
         def work() -> None:
             for chunk in unclaimed:
-                loop(count * chunk // chunks, count * (chunk + 1) // chunks, arrays)
+                loop(count * chunk // chunks, count * (chunk + 1) // chunks, address)
 
         # The caller works too, since a helper can be slow to start while torch's idle threads are spinning.
         helpers = [_thread_pool(os.getpid(), threads - 1).submit(work) for _ in range(threads - 1)]
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        try:
+            work()
+        finally:  # even after Ctrl-C, since the helpers hold bare addresses of the caller's tensors
+            list(unclaimed)
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
 
-    def run_on_cuda(self, count: int, *arguments: Any) -> None:
+    def _run_on_cuda(self, count: int, layout: Layout, table: array) -> None:
+        """On torch's own stream, the table and the kernel are ordered with the tensor operations around them."""
         from numba import cuda
 
-        blocks = -(-count // _THREADS_PER_BLOCK)
-        if numba.config.ENABLE_CUDASIM:  # type: ignore[attr-defined]
-            arrays = tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments)
-            self.cuda_grid[blocks, _THREADS_PER_BLOCK](count, arrays)
-            return
-        device = _device_of(arguments)
-        with cuda.gpus[device.index], warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*Grid size")  # small batches are the caller's choice
-            # On torch's own stream, the kernel is ordered with the tensor operations around it and needs no waiting.
-            stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
-            view = functools.partial(cuda.as_cuda_array, sync=False)
-            arrays = tuple(map_arrays(view, argument) for argument in arguments)
-            self.cuda_grid[blocks, _THREADS_PER_BLOCK, stream](count, arrays)
+        words = torch.frombuffer(table, dtype=torch.int64).pin_memory().to(layout.device, non_blocking=True)
+        with cuda.gpus[layout.device.index]:
+            stream = _numba_stream(layout.device, torch.cuda.current_stream(layout.device).cuda_stream)
+            self.cuda_grid(layout)[(*grid_for(count), stream)](count, words.data_ptr())
 
-    @functools.cached_property
-    def _cpu_loop(self) -> Callable[..., None]:
-        # Numba's disk cache goes by name, misses changes in callees, and keys closures by an unstable pickle.
-        loop = FunctionType(_loop.__code__, {"__name__": __name__, "_body": self.body})
-        loop.__qualname__ = f"{self.body.__name__}_{_fingerprint(self.body)}"
-        return cached_jit(loop, nogil=True, error_model="numpy", _nrt=False)
+    def _bind(self, entry: Callable[..., None], layout: Layout, **names: Any) -> Callable[..., None]:
+        """A copy of an entry point for this body and layout.
 
-    @functools.cached_property
-    def cuda_grid(self) -> Any:
+        Numba's disk cache goes by name, misses changes in callees, and keys closures by an unstable pickle.
+        """
+        names.update(__name__=__name__, _body=self.body, _unpack=layout.unpacker())
+        bound = FunctionType(entry.__code__, names)
+        bound.__qualname__ = f"{self.body.__name__}{entry.__name__}_{_fingerprint(self.body, layout)}"
+        return bound
+
+    def _cpu_loop(self, layout: Layout) -> Callable[..., None]:
+        options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+        return cached_jit(self._bind(_loop, layout), **options)
+
+    def _cuda_grid(self, layout: Layout) -> Any:
         from numba import cuda
 
-        # Numba's simulator finds `cuda` only among a kernel's globals.
-        return cuda.jit(FunctionType(_grid.__code__, {"__name__": __name__, "_body": self.body, "_cuda": cuda}))
+        return cached_jit(self._bind(_grid, layout, _cuda=cuda), cuda.jit)
 
 
 # Each kernel binds these in its own copies of the two functions below.
 _body: Callable[..., None]
+_unpack: Callable[[int], tuple]
 _cuda: Any
 
 
-def _grid(count: int, arguments: tuple) -> None:
+def _grid(count: int, table: int) -> None:
     index = _cuda.grid(1)  # noqa: F821
     if index < count:
-        _body(index, *arguments)  # noqa: F821
+        _body(index, *_unpack(table))  # noqa: F821
 
 
-def _loop(start: int, stop: int, arguments: tuple) -> None:
+def _loop(start: int, stop: int, table: int) -> None:
+    arguments = _unpack(table)  # noqa: F821
     for index in range(start, stop):
         _body(index, *arguments)  # noqa: F821
+
+
+@functools.cache
+def _numba_stream(device: torch.device, handle: int) -> Any:
+    from numba import cuda
+
+    return cuda.external_stream(handle)
 
 
 @functools.cache
@@ -161,9 +154,9 @@ def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def _fingerprint(body: Callable[..., None]) -> str:
-    """A hash of the code and constants that a kernel reaches."""
-    digest = hashlib.sha256()
+def _fingerprint(body: Callable[..., None], layout: Layout) -> str:
+    """A hash of the code and constants that a kernel reaches, and of its arguments' types."""
+    digest = hashlib.sha256(layout.name.encode())
     reached: list[Any] = [body]
     for function in reached:
         code = function.__code__

@@ -25,9 +25,12 @@ class _Body(NamedTuple):
     radius: int = 8
     station: int = 9  # how far along the ego's heading its box was when the step began; FAR for an empty slot
     rank: int = 10  # in the order of stations
+    right: int = 11  # how far its footprint spreads across the ego's heading
+    left: int = 12
 
 
 BODY = _Body()
+_ROUNDING = 1e-6  # m
 
 
 @scalar
@@ -49,11 +52,30 @@ def chain_distance(chain: Array, rectangle: Rectangle, nearest: float) -> float:
 
 
 @scalar
+def _spread(box: Rectangle, axis_x: float, axis_y: float) -> tuple[float, float]:
+    """The least and the greatest distance of its points to the left of the axis."""
+    along, across = to_frame(box.cos, box.sin, axis_x, axis_y)
+    middle, half = box.y * axis_x - box.x * axis_y, box.half_length * abs(across) + box.half_width * abs(along)
+    return middle - half - _ROUNDING, middle + half + _ROUNDING
+
+
+@scalar
+def measure_spread(body: Array, footprint: Array, axis_x: float, axis_y: float) -> None:
+    """Must follow each change of a footprint."""
+    right, left = FAR, -FAR
+    for i in range(int(body[BODY.pieces])):
+        low, high = _spread(load_rectangle(footprint[i], 0), axis_x, axis_y)
+        right, left = min(right, low), max(left, high)
+    body[BODY.right], body[BODY.left] = right, left
+
+
+@scalar
 def sort_bodies(bodies: Array, footprints: Array, order: Array, axis_x: float, axis_y: float) -> None:
     """Sorts the slots in `order` by station. They barely move between steps, so insertion takes linear time."""
     for slot in range(len(bodies)):
         station = footprints[slot, 0, RECTANGLE.x] * axis_x + footprints[slot, 0, RECTANGLE.y] * axis_y
         bodies[slot, BODY.station] = station if bodies[slot, BODY.pieces] > 0 else FAR
+        measure_spread(bodies[slot], footprints[slot], axis_x, axis_y)
     for rank in range(1, len(bodies)):
         slot = order[rank]
         while rank > 0 and bodies[order[rank - 1], BODY.station] > bodies[slot, BODY.station]:
@@ -104,6 +126,7 @@ def find_leader(
     x, y, radius = bodies[slot, BODY.x], bodies[slot, BODY.y], bodies[slot, BODY.radius]
     along, across = to_frame(bounds.cos, bounds.sin, axis[0], axis[1])
     spread = bounds.half_length * abs(along) + bounds.half_width * abs(across)
+    rightmost, leftmost = _spread(bounds, axis[0], axis[1])
     gap, speed = FAR, 0.0
     for side in range(2):
         way = 1 if (along > 0) == (side == 0) else -1  # ahead first, since a near leader ends the search
@@ -115,6 +138,8 @@ def find_leader(
             rank += way
             if way * bodies[other, BODY.station] - reach > min(corridor_end, own_end + gap):
                 break
+            if (bodies[other, BODY.left] < rightmost) | (bodies[other, BODY.right] > leftmost):
+                continue  # as are nearly all in other lanes of the ego's road
             other_x, other_y, other_radius = bodies[other, BODY.x], bodies[other, BODY.y], bodies[other, BODY.radius]
             forward, left = to_frame(other_x - bounds.x, other_y - bounds.y, bounds.cos, bounds.sin)
             outside = max(abs(left) - bounds.half_width, abs(forward) - bounds.half_length) > other_radius

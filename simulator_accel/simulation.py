@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from . import state as kernels
+from .arguments import Prepacked, map_arrays
 from .columns import EGO, PLAN_POSES, STATUS
+from .devices import resolve_device, to_device
 from .episode import INFO, Episode, join_episodes
-from .launch import map_arrays, resolve_device, to_device
 from .metrics.progress import survey_expert
 from .metrics.score import TALLY
 from .road_map import join_roads
@@ -66,12 +67,18 @@ class Simulation:
         if len(modes) != len(episodes) or not set(modes) <= set(TRAFFIC_MODES):
             raise ValueError(f"unknown traffic {traffic!r}: use 'replay' or 'reactive', or one of them for each row")
         sizes = scenarios.most_steps, scenarios.most_slots, scenarios.most_lights
-        self.state = kernels.allocate(len(episodes), *sizes, "reactive" in modes, self.device)
+        self._hold(kernels.allocate(len(episodes), *sizes, "reactive" in modes, self.device))
         self.state.reactive[:] = torch.tensor([mode == "reactive" for mode in modes])
         self.reset(torch.arange(len(episodes)), episodes)
 
+    def _hold(self, state: kernels.State) -> None:
+        self.state, self._rows = state, len(state.episode)
+        self._world = Prepacked(self.scenarios.roads), Prepacked(self.scenarios.logs), Prepacked(state)
+        self._unscored = kernels.empty_metrics(self._rows, 0, device=self.device)
+        self._no_plans, self._no_egos = self._unscored[:0], state.seen.ego[:0]
+
     def __len__(self) -> int:
-        return len(self.state.episode)
+        return self._rows
 
     @property
     def observation(self) -> Observation:
@@ -93,7 +100,7 @@ class Simulation:
         self._check_indices("episode", episodes, len(self.scenarios))
         self.state.episode[rows] = episodes
         egos = self.scenarios.start_states(episodes) if egos is None else self._egos(egos, len(rows))
-        kernels.reset(len(rows), self.scenarios.roads, self.scenarios.logs, self.state, rows, egos)
+        kernels.reset(len(rows), *self._world, rows, egos)
 
     def step(self, plans: Tensor, steps: int = 1) -> None:
         """Tracks `plans` [B, poses, 3] for that many steps."""
@@ -105,7 +112,7 @@ class Simulation:
 
     def place(self, egos: Tensor) -> None:
         """Takes a step that puts the egos at [B, EGO], bypassing the tracker and the vehicle model."""
-        kernels.place(len(self), self.scenarios.roads, self.scenarios.logs, self.state, self._egos(egos, len(self)))
+        kernels.follow(self._rows, *self._world, self._no_plans, self._egos(egos, self._rows), 1, self._unscored)
 
     def metrics(self) -> Tensor:
         """[B, METRIC] of the drives so far: nuPlan's own figures once a scenario is over."""
@@ -122,7 +129,7 @@ class Simulation:
     def fork(self, rows: Tensor) -> Simulation:
         """An independent copy of some rows, which may repeat."""
         forked, rows = copy.copy(self), rows.to(self.device)
-        forked.state = map_arrays(lambda array: array.index_select(0, rows), self.state)
+        forked._hold(map_arrays(lambda array: array.index_select(0, rows), self.state))
         return forked
 
     def score_candidates(self, plans: Tensor, steps: int) -> Tensor:
@@ -133,19 +140,20 @@ class Simulation:
         return self.fork(rows).scored_step(plans.flatten(0, 1), steps).unflatten(0, plans.shape[:2])
 
     def _follow(self, plans: Tensor, steps: int, scored: int) -> Tensor:
-        if plans.ndim != 3 or len(plans) != len(self) or plans.shape[2] != 3:
-            raise ValueError(f"plans must have shape [{len(self)}, poses, 3], not {list(plans.shape)}")
+        shape = plans.shape
+        if len(shape) != 3 or shape[0] != self._rows or shape[2] != 3:
+            raise ValueError(f"plans must have shape [{len(self)}, poses, 3], not {list(shape)}")
         if steps < 1:
             raise ValueError(f"steps must be at least 1, not {steps}")
         least = max(LOOK_AHEAD + 2, steps + 1)
-        if not least <= plans.shape[1] <= PLAN_POSES:
-            raise ValueError(f"plans must have {least} to {PLAN_POSES} poses, not {plans.shape[1]}")
+        if not least <= shape[1] <= PLAN_POSES:
+            raise ValueError(f"plans must have {least} to {PLAN_POSES} poses, not {shape[1]}")
         plans = plans.detach().to(self.device, torch.float64).contiguous()
         # On a CPU, torch's sum would wake threads that then spin on the cores that the kernel needs.
         if not math.isfinite(plans.sum() if plans.is_cuda else np.einsum("ijk->", plans.numpy())):
             raise ValueError("plans must be finite")
-        metrics = kernels.empty_metrics(len(self), scored, device=self.device)
-        kernels.follow(len(self), self.scenarios.roads, self.scenarios.logs, self.state, plans, steps, metrics)
+        metrics = kernels.empty_metrics(self._rows, scored, device=self.device) if scored else self._unscored
+        kernels.follow(self._rows, *self._world, plans, self._no_egos, steps, metrics)
         return metrics
 
     def _egos(self, egos: Tensor, count: int) -> Tensor:

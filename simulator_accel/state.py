@@ -149,28 +149,27 @@ def reset(i: int, roads: Roads, logs: Logs, state: State, rows: Array, egos: Arr
 
 
 @Kernel
-def follow(b: int, roads: Roads, logs: Logs, state: State, plans: Array, steps: int, step_metrics: Array) -> None:
-    """Tracks one plan for some steps, or to the scenario's end. Fills `step_metrics` [B, steps or 0, METRIC]."""
-    if not _is_over(b, logs, state):
+def follow(
+    b: int, roads: Roads, logs: Logs, state: State, plans: Array, egos: Array, steps: int, step_metrics: Array
+) -> None:
+    """Tracks one plan for some steps, or to the scenario's end. Fills `step_metrics` [B, steps or 0, METRIC].
+
+    If `egos` has rows, the ego moves to that state instead. A second kernel would compile the whole world again.
+    """
+    if len(plans) and not _is_over(b, logs, state):
         fit_plan(plans[b], state.profile[b])
     for elapsed in range(steps):
         if not _is_over(b, logs, state):
             seconds = _advance_world(b, roads, logs, state)
-            track_plan(state.seen.ego[b], plans[b], state.profile[b], elapsed, seconds, WHEELBASE)
+            if len(egos):
+                for column in range(len(EGO)):
+                    state.seen.ego[b, column] = egos[b, column]
+            else:
+                track_plan(state.seen.ego[b], plans[b], state.profile[b], elapsed, seconds, WHEELBASE)
             _finish_step(b, roads, logs, state)
         if elapsed < step_metrics.shape[1]:
             step = int(state.seen.status[b, STATUS.step])
             score_step(roads, logs, state.episode[b], step, state.ledger, b, step_metrics[b, elapsed])
-
-
-@Kernel
-def place(b: int, roads: Roads, logs: Logs, state: State, egos: Array) -> None:
-    """Takes one step in which the ego moves to a given state, as when scoring a drive made elsewhere."""
-    if not _is_over(b, logs, state):
-        _advance_world(b, roads, logs, state)
-        for column in range(len(EGO)):
-            state.seen.ego[b, column] = egos[b, column]
-        _finish_step(b, roads, logs, state)
 
 
 @Kernel

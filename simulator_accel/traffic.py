@@ -24,7 +24,7 @@ from .geometry import (
     store_rectangle,
 )
 from .launch import Array, scalar
-from .leaders import BODY, chain_distance, chain_touches, find_leader, sort_bodies
+from .leaders import BODY, chain_distance, chain_touches, find_leader, measure_spread, sort_bodies
 from .road_map import LANE, LAYER, MEASURE, POINT, Roads
 from .road_queries import NONE, lanes_at, light_colour, point_at, polygon_holds, project
 
@@ -289,3 +289,4 @@ def advance_traffic(
             route[0] -= 1
         box = _on_rails(roads, route[1], body, before[slot], boxes[slot])
         _claim_path(roads, body, route, box, ahead - travel, footprint)
+        measure_spread(body, footprint, axis[0], axis[1])

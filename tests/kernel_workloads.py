@@ -1,9 +1,9 @@
 """Workloads that between them launch every kernel in the project, for the CUDA checks in `engine/test_cuda.py`.
 
-To cover a new kernel, add to WORKLOADS a function that takes a device and returns named tensors. Keep it tiny: Numba's
-simulator runs kernels as plain Python.
+To cover a new kernel, add to WORKLOADS a function that takes a device and returns named tensors. Keep it tiny: one
+check runs kernels as plain Python.
 
-As a script, `python -m tests.kernel_workloads ptx|simulator FILE` does one check's CUDA half and saves the result.
+As a script, `python -m tests.kernel_workloads ptx|run FILE` compiles or runs them, and saves the result.
 """
 
 from __future__ import annotations
@@ -27,7 +27,9 @@ from nuplan_mdiff_planner.training.imitation.teacher import teach
 from nuplan_mdiff_planner.training.style_grpo.reward import read_style
 from nuplan_mdiff_planner.training.training_set import TrainingSet
 from simulator_accel import KIND, Scenarios, Simulation
-from simulator_accel.launch import Kernel, map_arrays
+from simulator_accel.arguments import Layout
+from simulator_accel.compiling import rare_collections
+from simulator_accel.launch import Kernel
 from simulator_accel.simulation import TRAFFIC_MODES
 from tests.scenes import cruising_checkpoint, idle_checkpoint
 
@@ -85,33 +87,28 @@ def run_workloads(device: str) -> dict[str, torch.Tensor]:
     return {f"{load.__name__}: {name}": array.cpu() for load in WORKLOADS for name, array in load(device).items()}
 
 
-def _in_simulator() -> dict[str, torch.Tensor]:
-    with mock.patch.object(Kernel, "run_on_cpu", Kernel.run_on_cuda):
-        return run_workloads("cpu")
-
-
 def _as_ptx() -> dict[str, str]:
     """Compiles each kernel for the types that it is launched with, as if an H100 were present."""
     from numba import cuda
-    from numba.cuda.typing.typeof import typeof
 
-    launches: dict[Kernel, Any] = {}
-    run_on_cpu = Kernel.run_on_cpu
+    launches: dict[Kernel, Layout] = {}
+    run_on_cpu = Kernel._run_on_cpu
 
-    def note(kernel: Kernel, count: int, *arguments: Any) -> None:
-        launches[kernel] = typeof(tuple(map_arrays(torch.Tensor.numpy, argument) for argument in arguments))
-        run_on_cpu(kernel, count, *arguments)
+    def note(kernel: Kernel, count: int, layout: Layout, table: Any) -> None:
+        launches[kernel] = layout
+        run_on_cpu(kernel, count, layout, table)
 
-    with mock.patch.object(Kernel, "run_on_cpu", note):
+    with mock.patch.object(Kernel, "_run_on_cpu", note):
         run_workloads("cpu")
     h100 = SimpleNamespace(compute_capability=(9, 0))
     compiled = {}
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=h100):
-        for kernel, types in launches.items():
-            ptx, _ = cuda.compile_ptx(kernel.cuda_grid.py_func, (numba.int64, types), cc=h100.compute_capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=h100), rare_collections():
+        for kernel, layout in launches.items():
+            entry, types = kernel.cuda_grid(layout).py_func, (numba.int64, numba.int64)
+            ptx, _ = cuda.compile_ptx(entry, types, cc=h100.compute_capability, opt=False)
             compiled[f"{kernel.body.__module__}.{kernel.body.__name__}"] = ptx
     return compiled
 
 
 if __name__ == "__main__":
-    torch.save({"ptx": _as_ptx, "simulator": _in_simulator}[sys.argv[1]](), sys.argv[2])
+    torch.save(_as_ptx() if sys.argv[1] == "ptx" else run_workloads("cpu"), sys.argv[2])

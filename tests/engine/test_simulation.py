@@ -5,8 +5,7 @@ import torch
 
 from benchmarks.drivers import bad_course, plans_along
 from benchmarks.synthetic import Actor, drive_straight, episode, straight_plans
-from simulator_accel import EGO, STATUS, Cache, Scenarios, Simulation
-from simulator_accel.launch import map_arrays
+from simulator_accel import EGO, STATUS, Cache, Scenarios, Simulation, map_arrays
 from simulator_accel.simulation import TRAFFIC_MODES
 
 both_modes = pytest.mark.parametrize("traffic", TRAFFIC_MODES)
