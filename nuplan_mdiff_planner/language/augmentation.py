@@ -10,7 +10,7 @@ from .phrases import NAME_STAND_IN, NONE, TOPIC_OF_LABEL, TOPICS, UNSAFE, Phrase
 from .quantities import find_quantities
 from .spelling import slips
 
-SHARE_OF_OTHER_TALK = 0.28
+SHARE_OF_OTHER_TALK = 0.36
 
 
 class Example(NamedTuple):
@@ -32,7 +32,8 @@ _HABITS = {
     "en": _Habits(
         "{please|please|hey,|hey car,|driver,|um,|okay|ok,|sorry, but|listen,|actually,|could you|can you|just|now|"
         "would you please|excuse me,|right,|alright,|so|i'd like you to|from now on} ",
-        "{ please|, please|, thanks|!|.|.|.|...|, okay?| pls|, mate|!!|, will you?|, thank you| for me| for now}",
+        "{ please|, please|, thanks|!|.|.|.|...|, okay?| pls|, mate|!!|, will you?|, thank you| for me| for now| plz|"
+        " thx|, if you would|, cheers}",
         "{, |, |, | and | and | and |. |. |, and |, then | and then | but |, but |; | |, so |, also | - }",
         "{, no wait, |. actually no, |... sorry, i mean |, no, }",
     ),
@@ -44,7 +45,7 @@ _HABITS = {
     ),
     "es": _Habits(
         "{por favor, |oye, |vale, |bueno, |eh, |perdona, |ahora |¡|porfa }",
-        "{ por favor|, por favor|, gracias|!|.|.|, ¿vale?| porfa}",
+        "{ por favor|, por favor|, gracias|!|.|.|, ¿vale?| porfa|, anda|, hombre}",
         "{, |, | y | y |. |, luego | y luego |, pero |, así que }",
         "{, no, mejor |, no, espera, }",
     ),
@@ -96,7 +97,7 @@ class ExampleMaker:
         rng = self._rng
         text = ""
         answers: dict[str, str] = {}
-        (count,) = rng.choices((1, 2, 3), (60, 32, 8))
+        (count,) = rng.choices((1, 2, 3), (68, 26, 6))
         for phrase in rng.choices(self._phrases, cum_weights=self._cumulative_weights, k=count):
             if phrase.labels == (UNSAFE,) and text:
                 continue
@@ -123,8 +124,8 @@ class ExampleMaker:
 
     def _vary(self, text: str) -> str:
         rng = self._rng
-        words = re.findall("[a-z]{5,}", text)
-        if words and rng.random() < 0.05:
+        words = re.findall("[a-z]{4,}", text)
+        if words and rng.random() < 0.06:
             word = rng.choice(words)
             text = text.replace(word, rng.choice(list(slips(word))))
         if rng.random() < 0.15:
@@ -138,7 +139,7 @@ class ExampleMaker:
 
 def _weights(phrases: list[Phrase]) -> list[float]:
     """A template with many choices is drawn more often, and a label with few phrases gets more than its share."""
-    sizes = [(1 + phrase.template.count("|")) ** 0.6 for phrase in phrases]
+    sizes = [(1 + phrase.template.count("|")) ** 0.7 for phrase in phrases]
     totals: Counter = Counter()
     for phrase, size in zip(phrases, sizes):
         totals[phrase.labels] += size

@@ -19,7 +19,7 @@ from .local import logits
 from .phrases import LANGUAGES, NONE, QUESTIONS, ROLES, TOPICS
 
 RANK = 32
-EXAMPLES = 150_000
+EXAMPLES = 130_000
 LANGUAGE_SHARES = (48, 13, 13, 13, 13)
 BATCH_SIZE = 32
 LEARNING_RATE = 1e-3
@@ -28,7 +28,7 @@ DROPOUT = 0.1
 
 def fit(seed: int) -> dict[str, torch.Tensor]:
     """Low-rank corrections and the read-outs, in float16. The pretrained weights stay as they are."""
-    encoder = SentenceEncoder(torch.bfloat16)
+    encoder = SentenceEncoder()
     torch.manual_seed(seed)
     adapter = {question: torch.zeros(WIDTH, len(answers)) for question, answers in QUESTIONS.items()}
     adapter.update(queries=torch.zeros(len(QUESTIONS), WIDTH), roles=torch.zeros(WIDTH, len(ROLES)))
@@ -37,7 +37,7 @@ def fit(seed: int) -> dict[str, torch.Tensor]:
         adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
 
     batches = _batches(encoder, random.Random(seed))
-    optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in adapter.values()])
+    optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in adapter.values()], fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, total_steps=len(batches), pct_start=0.1, anneal_strategy="linear"
     )
@@ -52,8 +52,7 @@ def fit(seed: int) -> dict[str, torch.Tensor]:
 
 def _batch_loss(encoder: SentenceEncoder, adapter: Tensors, batch: Sequence[Example]) -> torch.Tensor:
     encodings = encoder.tokenizer.encode_batch([example.text for example in batch])
-    with torch.autocast("cpu", dtype=torch.bfloat16):
-        scores, role_scores = logits(encoder, adapter, encodings, DROPOUT)
+    scores, role_scores = logits(encoder, adapter, encodings, DROPOUT)
     rows = [row for row, example in enumerate(batch) for _ in example.roles]
     tokens: list[Any] = [
         encoding.char_to_token(position) for encoding, example in zip(encodings, batch) for position in example.roles
@@ -70,7 +69,7 @@ def _batch_loss(encoder: SentenceEncoder, adapter: Tensors, batch: Sequence[Exam
 def _loss(scores: torch.Tensor, answers: Sequence[str], names: Sequence[str]) -> torch.Tensor:
     # Smoothing keeps confidence moderate, so that the thresholds can tell an unsure answer.
     targets = torch.tensor([names.index(answer) for answer in answers], dtype=torch.long)
-    return functional.cross_entropy(scores.float(), targets, label_smoothing=0.02, reduction="sum")
+    return functional.cross_entropy(scores, targets, label_smoothing=0.02, reduction="sum")
 
 
 def _batches(encoder: SentenceEncoder, rng: random.Random) -> list[list[Example]]:
