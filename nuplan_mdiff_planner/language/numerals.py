@@ -18,6 +18,7 @@ _OTHER_WORDS = {
     **dict.fromkeys(("eine", "einen", "einer", "einem"), 1.0),
     **dict.fromkeys(("a couple of", "un par de"), 2.0),
     **dict.fromkeys(("anderthalb", "eineinhalb"), 1.5),
+    **dict.fromkeys(("veintiun", "veintiún"), 21.0),
     "veintidos": 22.0,
 }
 
@@ -32,6 +33,7 @@ def with_digits(text: str, unit_at: Callable[[str, int], object]) -> str:
         return None
 
     text = re.sub(r"(?<=[0-9]) and a half", ".5", text)
+    text = re.sub(r"\b(?:a (second) and a half|(?:un )?(segundo) y medio)", r"1.5 \1\2", text)
     text = _HAN_NUMBER.sub(lambda han: rewritten(_han_value(han[0]), han.string, han.end()) or han[0], text)
     words = list(_WORD.finditer(text))
     pieces, done = [], 0
@@ -63,6 +65,7 @@ def _value(words: str) -> Optional[float]:
     if half := re.fullmatch("(.+?)(?: and a half|(?:und)?einhalb)", words):
         whole = _value(half[1])
         return None if whole is None else whole + 0.5
+    words = re.sub("^one oh ", "one hundred ", words)
     for language in ("en", "de", "es"):
         digits = alpha2digit(re.sub("^a (?=hundred)", "one ", words), language, 0)
         if re.fullmatch(r"1 [1-9]\d", digits):  # "one twenty"

@@ -56,7 +56,8 @@ _SMALLEST_WITHOUT_UNIT = 5
 
 _HALF = r"(?: and a half| y medio|半)"
 _ANY_UNIT = "|".join(f"(?P<unit{index}>{unit.spellings})" for index, unit in enumerate(_UNITS))
-_UNIT = rf"(?P<half>{_HALF})?[ -]?(?:{_ANY_UNIT})(?![a-zäöüßáéíóúñ])(?P<late_half>{_HALF})?"
+_ADJECTIVE = r"(?: (?:(?P<more>more|extra|weitere)|full|whole|volle))"  # "ten more feet"
+_UNIT = rf"(?P<half>{_HALF})?{_ADJECTIVE}?[ -]?(?:{_ANY_UNIT})(?![a-zäöüßáéíóúñ])(?P<late_half>{_HALF})?"
 _QUANTITY = re.compile(
     r"(?:(?P<hourly>(?:[时時]速|每小[时時]|毎時) ?)|(?P<each_second>(?:秒速|每秒|毎秒) ?))?"
     rf"(?<![a-z0-9:])(?P<number>[0-9]+(?:,[0-9]{{3}})*(?:[.,][0-9]+)?|(?<![^ ])\.[0-9]+)(?:{_UNIT}|(?![a-z0-9:]))"
@@ -82,6 +83,6 @@ def find_quantities(text: str) -> tuple[str, list[Quantity]]:
         rewritten += text[done : match.start()]
         factors = (unit.speed, unit.metres, unit.seconds)
         quantities.append(Quantity(len(rewritten), *(factor and round(number * factor, 3) for factor in factors)))
-        rewritten += unit.stand_in
+        rewritten += unit.stand_in + (f" {match['more']}" if match["more"] else "")
         done = match.end()
     return rewritten + text[done:], quantities

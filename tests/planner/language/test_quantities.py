@@ -8,6 +8,8 @@ SPEEDS = {
     "forty-five miles an hour": 45 * MPH,
     "a hundred and ten kph": 110 * KMH,
     "do one twenty": 120 * KMH,
+    "one-oh-five kph": 105 * KMH,
+    "ten more miles per hour": 10 * MPH,
     "30 MPH": 30 * MPH,
     "12.5 metres a second": 12.5,
     "fünfundvierzig Stundenkilometer": 45 * KMH,
@@ -18,12 +20,23 @@ SPEEDS = {
     "秒速10メートル": 10,
     "\N{FULLWIDTH DIGIT THREE}\N{FULLWIDTH DIGIT ZERO}キロで": 30 * KMH,
 }
-METRES = {"a hundred feet": 30.48, "1,000 ft": 304.8, "treinta y cinco metros": 35, "two car lengths": 10, "五十米": 50}
+METRES = {
+    "a hundred feet": 30.48,
+    "30 extra feet": 9.144,
+    "1,000 ft": 304.8,
+    "treinta y cinco metros": 35,
+    "veintiún metros": 21,
+    "two car lengths": 10,
+    "五十米": 50,
+}
 SECONDS = {
     "a two-second gap": 2,
     "one point five seconds": 1.5,
     "two and a half seconds": 2.5,
     "half a second": 0.5,
+    "a second and a half": 1.5,
+    "four full seconds": 4,
+    "segundo y medio": 1.5,
     "1,5 Sekunden": 1.5,
     "zweieinhalb Sekunden": 2.5,
     "eine Sekunde": 1,
