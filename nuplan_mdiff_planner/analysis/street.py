@@ -67,7 +67,7 @@ def _surface(road_map: RoadMap, view: shapely.Polygon) -> shapely.Geometry:
     pieces = np.concatenate([road_map.areas, road_map.intersections, road_map.lane_polygons])
     pieces = shapely.make_valid(shapely.simplify(pieces[shapely.intersects(view, pieces)], _TOLERANCE))
     joined = shapely.union_all(shapely.buffer(pieces, _SEAM, join_style="mitre"))
-    return shapely.intersection(joined.buffer(-_SEAM, join_style="mitre"), view)
+    return shapely.intersection(joined.buffer(-_SEAM, join_style="mitre"), view).buffer(0)  # without stray lines
 
 
 def lay_street(traces: Sequence[Trace]) -> Street:
@@ -83,7 +83,7 @@ def lay_street(traces: Sequence[Trace]) -> Street:
 
     def painted(shapes: np.ndarray) -> list[np.ndarray]:
         paint = shapely.buffer(shapely.make_valid(shapes[shapely.intersects(view, shapes)]), 0)
-        return _rings(shapely.intersection(shapely.union_all(paint), surface))
+        return _rings(shapely.union_all(shapely.intersection(paint, surface)))
 
     return Street(
         surface=_rings(surface),
