@@ -145,6 +145,13 @@ def _emergency(step: Step, speed: float) -> Reason | None:
     return None
 
 
+def _behind(step: Step, action: str, track: int, is_moving: bool) -> Reason:
+    refusal = step.blocker.refusal if step.blocker and step.blocker.track == track else ""
+    is_queuing = refusal == "queue" and not is_moving and step.kinds[track] == KIND.vehicle
+    note = ", taken to be queuing" if is_queuing else _REFUSALS.get(refusal, "")
+    return Reason(f"{action} {_name(step, track)}{note}", True, track)
+
+
 def _obstruction(step: Step, speed: float) -> Reason | None:
     """The stop line, leader or road end that allows the lowest speed, if that binds."""
     is_standing, bounds = speed < _STANDING, []
@@ -160,11 +167,9 @@ def _obstruction(step: Step, speed: float) -> Reason | None:
         if step.leader.is_moving:
             is_followed = step.leader.speed > 0.3 and step.kinds[step.leader.track] != KIND.pedestrian
             action = "Following" if is_followed else "Giving way to"
-        refusal = step.blocker.refusal if step.blocker and step.blocker.track == step.leader.track else ""
-        is_queuing = refusal == "queue" and not step.leader.is_moving and step.kinds[step.leader.track] == KIND.vehicle
-        note = ", taken to be queuing" if is_queuing else _REFUSALS.get(refusal, "")
-        reason = Reason(f"{action} {_name(step, step.leader.track)}{note}", True, step.leader.track)
-        bounds.append((step.leader.allowed_speed, reason))
+        bounds.append((step.leader.allowed_speed, _behind(step, action, step.leader.track, step.leader.is_moving)))
+    if step.blocker:
+        bounds.append((stopping_speed(step.blocker.room), _behind(step, f"{verb} behind", step.blocker.track, False)))
     bounds.append((stopping_speed(step.road.room), Reason(f"{verb} where the mapped road ends", True)))
     allowed, reason = min(bounds)
     return reason if allowed < speed + _BINDING else None

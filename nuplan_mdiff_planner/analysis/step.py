@@ -74,6 +74,7 @@ class Blocker(NamedTuple):
 
     track: int
     refusal: str  # why no way past it is open: a name in REFUSAL
+    room: float  # m from the bumper to where the ego waits to pass it, or FAR
 
 
 class _Line(NamedTuple):
@@ -225,7 +226,8 @@ def _blocker(scene: Scene, tracks: np.ndarray) -> Blocker | None:
     sides = np.delete(scene.options, STAY, 0)
     # The later that a way past was refused, the nearer it came to being taken.
     refusal = REFUSAL.none if (sides[:, OPTION.cost] < FAR).any() else int(sides[:, OPTION.refusal].max())
-    return Blocker(int(tracks[int(scene.own[OWN.blocker])]), REFUSAL._fields[refusal])
+    room = scene.own[OWN.waiting_place] - scene.own[OWN.station] - scene.own[OWN.front]
+    return Blocker(int(tracks[int(scene.own[OWN.blocker])]), REFUSAL._fields[refusal], float(room))
 
 
 def _offset(line: np.ndarray, point: np.ndarray) -> float:

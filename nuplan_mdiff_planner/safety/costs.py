@@ -81,8 +81,9 @@ _COMFORTABLE_YAW_ACCELERATION = 1.0  # rad/s2; 1.93
 _COMFORTABLE_CORNERING = 3.5  # m/s2; 4.89
 # The cost of a squared unit beyond each, roughly in inverse proportion to the square of the room that is left.
 _ACCELERATION_STIFFNESS, _JERK_STIFFNESS, _YAW_RATE_STIFFNESS, _CORNERING_STIFFNESS = 40, 5, 200, 2
+_HARDEST_BRAKING, _HARD_BRAKING_COST = 3.85, 150  # m/s2, and for each beyond, which no preference outweighs
 _JERK_KNEE = 3  # m/s3 beyond which the cost grows only linearly, so that it never outweighs an emergency
-_HANDOVER_STEPS, _HANDOVER_FACTOR = 8, 12  # nuPlan's filter does not smooth the jerk at a drive's start
+_HANDOVER_STEPS, _HANDOVER_FACTOR = 8, 40  # nuPlan's filter does not smooth the jerk at a drive's start
 _MOST_DISCOMFORT = 30.0  # that counts against an unsafe plan: about one second of a close call
 _SWERVE_AT_REST, _SWERVE_PER_SPEED = 2, 0.15  # per (m/s)2: a passenger feels yaw times speed
 
@@ -146,6 +147,7 @@ def add_step_costs(
     terms[TERM.discomfort] += weight * (
         _ACCELERATION_STIFFNESS * excess(forward, _COMFORTABLE_ACCELERATION) ** 2
         + _ACCELERATION_STIFFNESS * braking**2 / (1 + braking)
+        + _HARD_BRAKING_COST * excess(-forward, _HARDEST_BRAKING)
         + _JERK_STIFFNESS
         * (_HANDOVER_FACTOR if step < _HANDOVER_STEPS else 1)
         * jerking**2

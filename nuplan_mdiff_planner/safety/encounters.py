@@ -25,6 +25,7 @@ _NUPLAN_SECONDS = 0.95  # nuPlan's bound
 _NEAR_MISS_WIDTH = 0.45  # m by which a moving object is also tried wider, since its heading is uncertain
 _EXACT_SHARE, _NEAR_MISS_SHARE = 0.7, 0.3
 _SIDE_SHARE = 0.4  # of a close call beside an ego that keeps its lane, which nuPlan does not count
+_ONCOMING_COSINE = -0.5
 _NEAR = 2.2  # m; a wider gap costs nothing
 
 # The gap that is kept from an object: metres at rest, metres more for each m/s, and the most.
@@ -109,5 +110,8 @@ def meet_objects(
                 half_width = other.half_width + min(_NEAR_MISS_WIDTH, gap / 2)
                 wider = Rectangle(other.x, other.y, other.cos, other.sin, other.half_length, half_width)
                 nearness = _EXACT_SHARE * nearness + _NEAR_MISS_SHARE * _nearness(ego, speed, wider, other_speed, onset)
+            if objects[i, OBJECT.moving] and cos < _ONCOMING_COSINE:
+                # On a bend, oncoming traffic points at the ego as it goes by. That is no reason for an emergency stop.
+                nearness = min(nearness, CLOSE_CALL_FAULT)
             close_call = max(close_call, nearness * (1.0 if bearing > AHEAD_COSINE or not in_lane else _SIDE_SHARE))
     return collision, close_call, clearance

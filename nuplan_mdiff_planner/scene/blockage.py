@@ -110,9 +110,8 @@ def _must_wait(scene: Scene, b: int, tail: float, head: float) -> bool:
             is_crossing = abs(later[FUTURE.offset] - now[FUTURE.offset]) > abs(
                 later[FUTURE.station] - now[FUTURE.station]
             )
-            if (is_crossing and abs(now[FUTURE.offset]) < _PERSON_ASIDE) or intrusion(
-                scene.own[b], now, 0.0
-            ) > -_DISPLACED:
+            is_in_front = now[FUTURE.station] > head and intrusion(scene.own[b], now, 0.0) > -_DISPLACED
+            if is_in_front or (is_crossing and abs(now[FUTURE.offset]) < _PERSON_ASIDE):
                 return True
     return False
 

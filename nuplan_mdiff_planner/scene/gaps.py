@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from simulator_accel import KIND
 from simulator_accel.kernel_api import FAR, NONE, clip, scalar
 
 from .blockage import first_ahead, settled_speed
@@ -14,7 +15,9 @@ IN_LANE_SHIFT = 0.6  # m; a narrower one takes no room from other traffic
 _CHANGE_SECONDS = 4.5  # for which the gap in a new lane must hold
 _TRAIL_SECONDS = 0.4  # that the ego leaves behind other traffic
 _ONCOMING_FACTOR = 1.5  # on the style's gap, for traffic that comes the other way
-BUMPER_GAP, _SIDE_GAP = 1.0, 0.25  # m
+_YIELDING_RANGE = 30.0  # m behind, from which traffic has time to slow down for a car that is already passing
+BUMPER_GAP, _SIDE_GAP = 1.0, 0.4  # m
+_OUT_OF_LANE_SHIFT = 1.2  # m from which the ego must keep to the speed of another lane
 
 
 @scalar
@@ -45,8 +48,8 @@ def _meets_traffic(
     then = scene.futures[b, frame, i]
     speed = then[FUTURE.speed_along]
     # Far ahead, a forecast's drift across the lanes says less than where the object is now.
-    apart = min(abs(then[FUTURE.offset] - offset), abs(now[FUTURE.offset] - offset) if speed < 0 else FAR)
-    if apart > then[FUTURE.half_across] + own[OWN.half_width] + _SIDE_GAP * (1 + gap_seconds):
+    apart = min(abs(then[FUTURE.offset] - offset), abs(now[FUTURE.offset] - offset) if speed < 0 < gap_seconds else FAR)
+    if apart > then[FUTURE.half_across] + own[OWN.half_width] + _SIDE_GAP * min(gap_seconds, 1.0):
         return False
     there = then[FUTURE.station] + speed * (seconds - frame * FORECAST_SECONDS) - station - own[OWN.centre]
     before = there - speed * (_TRAIL_SECONDS + gap_seconds * (speed < 0))
@@ -59,7 +62,8 @@ def _meets_traffic(
 def has_gap(scene: Scene, b: int, lane_offset: float, fastest: float, gap_seconds: float) -> bool:
     """Whether other traffic leaves room for a change to the lane at that offset, or with none, for the solved shift.
 
-    Outside its lane, the ego keeps under the speed `fastest`.
+    Outside its lane, the ego keeps under the speed `fastest`. With no `gap_seconds`, it is committed: only what
+    would meet it counts, and traffic far behind must wait. People are left to the safety check, which gives way to them.
     """
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     (first, end), delay = shift_range(own), 0.0
@@ -70,14 +74,15 @@ def has_gap(scene: Scene, b: int, lane_offset: float, fastest: float, gap_second
             break
         if abs(offset) < IN_LANE_SHIFT:
             continue
-        delay += max(1 / fastest - (seconds - line[station - 1, LINE.arrival]), 0.0)
+        if abs(offset) > _OUT_OF_LANE_SHIFT:
+            delay += max(1 / fastest - (seconds - line[station - 1, LINE.arrival]), 0.0)
         for i in range(int(own[OWN.tracked])):
+            now = scene.futures[b, 0, i]
+            is_traffic = objects[i, OBJECT.moving] and objects[i, OBJECT.kind] != KIND.pedestrian
+            is_behind = now[FUTURE.station] + now[FUTURE.half_along] < own[OWN.station] - _YIELDING_RANGE
             # Whatever is in the ego's own lane is to be followed, or follows.
-            is_other = (
-                objects[i, OBJECT.moving]
-                and not objects[i, OBJECT.passed]
-                and abs(scene.futures[b, 0, i, FUTURE.offset]) > 1.0
-            )
+            is_other = is_traffic and not objects[i, OBJECT.passed] and abs(now[FUTURE.offset]) > 1.0
+            is_other = is_other and (gap_seconds > 0 or not is_behind)
             if is_other and _meets_traffic(scene, b, i, station, offset, delay, gap_seconds):
                 return False
     return True

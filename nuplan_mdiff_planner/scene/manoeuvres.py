@@ -134,7 +134,8 @@ def _weigh_pass(roads: Roads, map_index: int, scene: Scene, b: int, side: int) -
     (widest, at), now = _widest_shift(own, knots, side), scene.futures[b, 0, blocker]
     fastest = speed_in_lane(lane_beside(roads, map_index, scene, b, at, side * widest)[2])
     is_off_lane = fastest < FAR
-    gain, tolerance = _gain_by_passing(scene, b), _TOLERANCE + _SLACK * is_committed
+    is_out = is_committed or side * start.shift > _POINT_OF_NO_RETURN  # as after a pass that it broke off
+    gain, tolerance = _gain_by_passing(scene, b), _TOLERANCE + _SLACK * is_out
     is_too_sharp = sharpest_bend(own, knots) > min(_TIGHTEST_TURN, _HARDEST_CORNERING / (own[OWN.speed] ** 2 + 1))
     is_level = own[OWN.station] + own[OWN.front] > now[FUTURE.station] - now[FUTURE.half_along]
     is_under_way = is_committed and (is_level or side * start.shift > _POINT_OF_NO_RETURN)
@@ -147,7 +148,7 @@ def _weigh_pass(roads: Roads, map_index: int, scene: Scene, b: int, side: int) -
         refusal = REFUSAL.ordered
     elif is_off_lane and own[OWN.hindrance] != HINDRANCE.lasting:
         refusal = REFUSAL.queue
-    elif room < -tolerance or (is_too_sharp and not is_committed):
+    elif room < -tolerance or (is_too_sharp and not is_out):
         refusal = REFUSAL.no_room
     elif gain <= 0 and not is_committed:
         refusal = REFUSAL.no_need
