@@ -223,7 +223,8 @@ class MDiffPlanner(AbstractPlanner):
         for request in instructed:
             self._keep_for_later(request, drive)
         plan = decision.plan[0].cpu().numpy()
-        plan = with_forecast(plan, context.seen.ego[0].cpu().numpy(), context.scene.line[0].cpu().numpy())
+        if self.config.safety_check:  # unchecked, the network's plan goes out as it is, as in the papers
+            plan = with_forecast(plan, context.seen.ego[0].cpu().numpy(), context.scene.line[0].cpu().numpy())
         return self._trajectory(plan + [*drive.observer.origin, 0], current_input.history.ego_states[-1])
 
     def _trajectory(self, plan: np.ndarray, now: EgoState) -> InterpolatedTrajectory:

@@ -86,7 +86,7 @@ def test_an_empty_folder_is_named(tmp_path, reader):
 
 
 @damaged
-@pytest.mark.parametrize("pattern", ["nuplan-v1.1/splits/*/*.db", "maps/signals*/*/map.gpkg", "maps/*.json"])
+@pytest.mark.parametrize("pattern", ["nuplan-v1.1/splits/*/*.db", "maps/world*/*/map.gpkg", "maps/*.json"])
 def test_a_damaged_nuplan_file_is_named(tmp_path, generated_root, pattern, damage):
     root = shutil.copytree(generated_root, tmp_path / "data")
     path = min(root.glob(pattern))

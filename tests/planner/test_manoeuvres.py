@@ -20,7 +20,6 @@ GATES = [METRIC.no_ego_at_fault_collisions, METRIC.drivable_area_compliance]
 CONES = [Actor(130 + 2 * i, -1.4 + 0.6 * min(i, 4), kind=KIND.traffic_cone, length=0.4, width=0.4) for i in range(7)]
 BLOCKAGES = {
     "by the next lane": episode([Actor(135)], start=OPEN, steps=150),
-    "from rest, by the next lane": episode([Actor(113)], speed=0, steps=150, start=OPEN),
     "by the opposite lane": episode([Actor(135)], ONE_LANE, start=OPEN, steps=150),
     "cones": episode(CONES, ONE_LANE, start=OPEN, steps=150),
     "a crash": episode(
@@ -35,8 +34,19 @@ def test_a_lasting_blockage_is_passed_and_the_car_comes_back(keys):
     egos, metrics = drive(list(BLOCKAGES.values()), PlannerConfig(**keys).policy())
     assert metrics[:, GATES].all()
     assert (egos[:, -1, EGO.x] > 150).all()
-    assert (np.abs(egos[2:, -1, EGO.y]) < 0.5).all()
+    assert (np.abs(egos[1:, -1, EGO.y]) < 0.5).all()
     assert (metrics[:, METRIC.driving_direction_compliance] > 0).all()
+
+
+def test_the_car_pulls_out_into_the_next_lane_from_close_behind_a_blockage():
+    egos, metrics = drive([episode([Actor(113)], speed=0, steps=150, start=OPEN)], PlannerConfig().policy())
+    assert metrics[:, GATES].all() and egos[0, -1, EGO.x] > 150
+
+
+def test_a_person_far_beyond_a_blockage_does_not_hold_a_pass():
+    person = Actor(150, 7.5, 0.9, -2.0, KIND.pedestrian, 0.6, 0.6)
+    egos, metrics = drive([episode([CONES[4]._replace(x=120), person], ONE_LANE, 5, 60, OPEN)], PlannerConfig().policy())
+    assert metrics[:, GATES].all() and egos[0, -1, EGO.x] > 118
 
 
 def test_oncoming_traffic_is_let_by_with_room_left_to_pull_out():

@@ -218,7 +218,7 @@ def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, 
 def test_the_mirror_image_of_a_scene_has_the_features_of_the_mirrored_scene():
     def scene(side):
         return episode(
-            [Actor(30, side * 0.5, 6, side * 0.05), Actor(50, side * 2.2)], start=(0, side * 0.3, side * 0.02)
+            [Actor(30, side * 0.5, 14, side * 0.05), Actor(50, side * 2.2)], start=(0, side * 0.3, side * 0.02)
         )
 
     left, right = build_features(first_context([scene(1)]), mirrored=True), build_features(first_context([scene(-1)]))

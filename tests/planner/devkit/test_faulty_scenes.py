@@ -180,13 +180,13 @@ def test_samples_that_are_not_finite_give_the_fallback_and_a_reason(new_planner,
 
 
 def test_a_finished_planner_lets_go_of_its_map_and_can_still_plan(new_planner, scenario):
-    from nuplan_mdiff_planner.devkit.maps import _load_file
+    from nuplan_mdiff_planner.devkit.maps import _load
 
     planner, (start, current) = new_planner(), inputs(scenario)
-    _load_file.cache_clear()
+    _load.cache_clear()
     plan, road_map = first_plan(planner, start, current), weakref.ref(planner._drive.observer._map)
     planner.generate_planner_report()
-    _load_file.cache_clear()
+    _load.cache_clear()
     gc.collect()
     assert road_map() is None
     assert np.array_equal(poses(planner.compute_trajectory(current)), plan)

@@ -34,6 +34,7 @@ def test_json_has_one_line_for_each_text_even_after_a_failure(server: Any, capsy
 
 def test_names_come_from_the_checkpoint(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
     model = new_model(shared_model(bundled_checkpoint()).architecture, ("base", "chauffeur"))
+    model.heads["chauffeur"].fc2.bias.data += 1
     save_checkpoint(tmp_path / "mine.safetensors", model, ())
     assert run("chauffeur", "--checkpoint", str(tmp_path / "mine.safetensors")) == 0
     assert capsys.readouterr().out == "chauffeur -> chauffeur, intensity 1\n"
