@@ -21,7 +21,7 @@ from .language import TimedRequest
 from .safety.check import CHECKED_POSES, check_plans
 from .safety.costs import PREFERENCE_WEIGHTS, SAFETY_FIRST, TERM
 from .safety.lattice import best_lattice_motion
-from .safety.stops import FIRM, HARD, stopping_plans
+from .safety.stops import FIRM, HARD, aimed_speeds, stopping_plans
 from .scene.context import SceneContext
 from .scene.layout import OBJECT, OPTION, OPTIONS, OWN, STOP
 from .scene.motion import expand_motions
@@ -33,7 +33,7 @@ FALLBACK = -1
 _FREE_SAMPLES = 2
 # The other candidates are guided away from the first: metres to the left, and m/s.
 _SHIFTS = (
-    *((0.0, speed) for speed in (0.75, -0.75, 2.1, -2.1, -4.5, -8.0)),
+    *((0.0, speed) for speed in (0.75, -0.75, 2.1, -2.1, -4.5, -8.0, 5.0)),
     *((side * left, speed) for left, speed in ((0.2, 0.0), (0.6, 0.0), (0.6, -3.0)) for side in (1, -1)),
 )
 NOISE_SCALE = 0.5
@@ -86,7 +86,8 @@ def must_halt(context: SceneContext) -> Tensor:
 
 def halt_where_due(context: SceneContext, decision: Decision) -> Decision:
     own = context.scene.own
-    rows = must_halt(context).nonzero()[:, 0]
+    is_waiting = (own[:, OWN.exposed] > 0) & (aimed_speeds(decision.plan) <= own[:, OWN.speed])
+    rows = (must_halt(context) | is_waiting).nonzero()[:, 0]
     if len(rows):
         other = context.scene.objects[rows, own[rows, OWN.held_by].long()]
         # Braking hard beside a moving vehicle would invite a second collision.

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from torch import Tensor
-
-from simulator_accel import STEP_SECONDS
-from simulator_accel.kernel_api import FAR, LOOK_AHEAD
+from simulator_accel.kernel_api import FAR
 
 from ..policy import FALLBACK, Decision, fallback_driver
 from ..safety.check import check_plans
 from ..safety.costs import TERM
-from ..safety.stops import FIRM, stopping_plans
+from ..safety.stops import FIRM, aimed_speeds, stopping_plans
 from ..scene.context import SceneContext
 from ..scene.layout import OWN
 from ..scene.orders import ARRIVAL
@@ -21,16 +18,11 @@ _LEAST_SLOWING = 0.3  # m/s in the next second, of a car that is faster than tha
 _LAST_OF_A_STOP = 2.0  # m/s, from which the tracker alone would creep on for seconds
 
 
-def _aimed_speeds(plans: Tensor) -> Tensor:
-    """nuPlan's tracker closes on a plan's speed at LOOK_AHEAD, so the car stays under a bound that this does."""
-    return (plans[:, LOOK_AHEAD + 1, :2] - plans[:, LOOK_AHEAD, :2]).norm(dim=-1) / STEP_SECONDS
-
-
 def govern(context: SceneContext, decision: Decision, sees_stop_lines: bool) -> Decision:
     """Puts a rule-made plan in place of each that breaks an order, unless the check finds that less safe."""
     own, (ordered, order) = context.scene.own, context.scene.wishes[:, [WISH.speed, WISH.order]].T
     allowed = (ordered + _TOLERANCE).maximum(own[:, OWN.speed] - _LEAST_SLOWING)
-    breaks = (ordered > 0) & (_aimed_speeds(decision.plan) > allowed)
+    breaks = (ordered > 0) & (aimed_speeds(decision.plan) > allowed)
     is_there = (order == ORDER.stop) | (own[:, OWN.halt_room] < ARRIVAL)
     halts = (own[:, OWN.halting] > 0) | (is_there & (own[:, OWN.speed] < _LAST_OF_A_STOP))
     breaks |= halts if sees_stop_lines else own[:, OWN.halt_room] < FAR

@@ -40,21 +40,21 @@ class Terms(NamedTuple):
 
 TERM = Terms(*range(len(Terms._fields)))
 WEIGHTS = Terms(
-    collision=250.0,
-    close_call=25.0,
-    clearance=6.0,
-    off_road=80.0,
-    wrong_way=1.0,
-    stop_line=60.0,
+    collision=200.0,
+    close_call=45.0,
+    clearance=3.0,
+    off_road=40.0,
+    wrong_way=0.5,
+    stop_line=30.0,
     speeding=3.0,
-    discomfort=1.0,
+    discomfort=0.5,
     tailgating=1.0,
     progress=-1.0,
     overspeed=1.0,
-    acceleration=0.35,
-    jerk=0.25,
-    offset=1.0,
-    swerve=1.0,
+    acceleration=0.175,
+    jerk=0.125,
+    offset=0.5,
+    swerve=0.5,
     unsafe=0.0,
 )
 # A style may replace these with its own preferences. The other terms are hazards, which always count in full.
@@ -67,6 +67,7 @@ SAFETY_FIRST = WEIGHTS._replace(unsafe=1e6)
 # For each frame. Costs that rest on forecasts fade sooner, because forecasts grow wrong.
 DISCOUNT = math.exp(-FORECAST_SECONDS / 4.0)
 FORECAST_DISCOUNT = math.exp(-FORECAST_SECONDS / 2.2)
+_CLOSE_CALL_FADING = math.exp(-FORECAST_SECONDS / 2.2)  # on top of that, since a later plan can still slow down for one
 
 _CERTAIN_FRAMES = 15  # a collision or leaving the road within these 3 s makes a plan unsafe
 _UNAVOIDABLE_FRAMES = 8  # a collision within these 1.6 s is worse than any other fault
@@ -202,7 +203,7 @@ def add_frame_costs(roads: Roads, map_index: int, scene: Scene, b: int, now: Fra
     too_close = now.number <= _IMMINENT_FRAMES and close_call > CLOSE_CALL_FAULT
     if (certain and off_road >= 1) or overrun > STOP_LINE_OVERHANG - 0.1 or too_close:
         terms[TERM.unsafe] = 1.0
-    terms[TERM.close_call] += now.forecast_weight * close_call
+    terms[TERM.close_call] += now.forecast_weight * _CLOSE_CALL_FADING**now.number * close_call
     terms[TERM.clearance] += now.forecast_weight * clearance
     terms[TERM.off_road] += now.forecast_weight * off_road * off_road * (1 + off_road)
     terms[TERM.stop_line] += weight * clip(overrun + _STOP_LINE_MARGIN, 0.0, _FARTHEST_OVERRUN)

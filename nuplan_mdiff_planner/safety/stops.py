@@ -63,6 +63,11 @@ def plan_each_stop(i: int, egos: Array, scene: Scene, plans: Array) -> None:
             speed, acceleration = next_speed, next_acceleration
 
 
+def aimed_speeds(plans: Tensor) -> Tensor:
+    """nuPlan's tracker closes on a plan's speed at LOOK_AHEAD, so the car stays under a bound that this does."""
+    return (plans[:, LOOK_AHEAD + 1, :2] - plans[:, LOOK_AHEAD, :2]).norm(dim=-1) / STEP_SECONDS
+
+
 def stopping_plans(context: SceneContext) -> Tensor:
     """[B, 2, PLAN_POSES, 3]: the FIRM stop and the HARD one."""
     plans = context.empty(len(_STOPS), PLAN_POSES, 3)

@@ -16,7 +16,7 @@ from .manoeuvres import weigh_options
 from .memory import blank_memory, recall
 from .orders import cap_speed, keep_gap, ordered_lane, stop_as_ordered, weigh_orders
 from .reference_line import add_ceiling, lay_reference_line
-from .right_of_way import choose_stop_line, weigh_waiting
+from .right_of_way import choose_stop_line, note_exposure, weigh_waiting
 from .route_context import RouteContext
 from .shifted_line import lane_keeping_box, take_option
 from .wishes import WISH, Wishes
@@ -51,6 +51,7 @@ def read_scene(
     stop_as_ordered(own)
     add_ceiling(ego, boxes, scene.line[b], own)
     weigh_waiting(own, scene.memory[b])
+    note_exposure(ego, scene, b)
 
 
 class SceneContext:

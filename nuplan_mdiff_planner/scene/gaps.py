@@ -63,7 +63,7 @@ def has_gap(scene: Scene, b: int, lane_offset: float, fastest: float, gap_second
     """Whether other traffic leaves room for a change to the lane at that offset, or with none, for the solved shift.
 
     Outside its lane, the ego keeps under the speed `fastest`. With no `gap_seconds`, it is committed: only what
-    would meet it counts, and traffic far behind must wait. People are left to the safety check, which gives way to them.
+    would meet it counts, and traffic far behind must wait. People are left to the safety check.
     """
     line, own, objects = scene.line[b], scene.own[b], scene.objects[b]
     (first, end), delay = shift_range(own), 0.0

@@ -69,6 +69,7 @@ class _Own(NamedTuple):
     refusal: int = 24  # why an ordered manoeuvre must wait: one of REFUSAL
     halt_room: int = 25  # m from the bumper to where it has been ordered to halt, or FAR
     halting: int = 26  # it is there, and is held at rest
+    exposed: int = 27  # it still rolls, and something is about to sweep close by
 
 
 class _Manoeuvre(NamedTuple):

@@ -16,9 +16,21 @@ from simulator_accel.kernel_api import (
     load_rectangle,
     scalar,
     separation,
+    vehicle_rectangle,
 )
 
-from .layout import CONTROL, FORECAST_FRAMES, FORECAST_SECONDS, FUTURE, OBJECT, OWN, STOP, STOP_LINE_OVERHANG, Scene
+from .layout import (
+    CONTROL,
+    FORECAST_FRAMES,
+    FORECAST_SECONDS,
+    FUTURE,
+    OBJECT,
+    OWN,
+    STOP,
+    STOP_LINE_OVERHANG,
+    Scene,
+    vehicle_of,
+)
 from .memory import MEMORY
 
 # Seconds to react and m/s2 of braking with which the ego must be able to stop, for it to begin to.
@@ -45,6 +57,9 @@ _BESIDE_PATH = 1.0  # m from the ego's side within which anyone on the crosswalk
 _STANDING_RANGE = 3.5  # m from its side within which a person who stands on the carriageway does
 _WALKING_SECONDS = 4.0  # a person who reaches its path this soon after it would have crossed does
 _FREE, _APPROACHED, _OCCUPIED = range(3)
+
+_ROLLING = (0.004, 0.4)  # m/s between which an ego that means to stand still creeps on
+_SWEEP_FRAMES, _SWEEP_GAP = 8, 0.7  # in these 1.6 s, and m
 
 _CRAWL = 1.5  # m/s, under which the ego counts as waiting
 _IMPATIENT_STEPS, _MOST_URGENCY = 30, 2.5  # after that long a wait, progress counts that many times
@@ -180,6 +195,18 @@ def weigh_waiting(own: Array, memory: Array) -> None:
         memory[MEMORY.free_step] = memory[MEMORY.step]
     waited = min((memory[MEMORY.step] - memory[MEMORY.free_step]) / _IMPATIENT_STEPS, 1.0)
     own[OWN.urgency] = 1 + (_MOST_URGENCY - 1) * waited
+
+
+@scalar
+def note_exposure(ego: Array, scene: Scene, b: int) -> None:
+    """A car that creeps when another sweeps past is at fault for any contact. One that stands is not."""
+    own = scene.own[b]
+    own[OWN.exposed], box = False, vehicle_rectangle(ego, vehicle_of(own))
+    for i in range(int(own[OWN.tracked]) if _ROLLING[0] < own[OWN.speed] < _ROLLING[1] else 0):
+        about = scene.objects[b, i]
+        for frame in range(_SWEEP_FRAMES if about[OBJECT.moving] and not about[OBJECT.ignored] else 0):
+            if separation(box, load_rectangle(scene.futures[b, frame, i], 0)) < _SWEEP_GAP:
+                own[OWN.exposed] = True
 
 
 @scalar

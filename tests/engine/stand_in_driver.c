@@ -9,6 +9,7 @@ static int succeed(void) { return 0; }
 static int give_zero(int *value) { *value = 0; return 0; }
 static int give_one(int *value) { *value = 1; return 0; }
 static int give_handle(void **handle) { *handle = &version; return 0; }
+static int give_library(void **handle) { static char libraries[64], loaded; *handle = libraries + loaded++ % 64; return 0; }
 static int give_context(void *stream, void **context) { return give_handle(context); }
 static int give_name(char *name) { strcpy(name, "H100"); return 0; }
 static int give_attribute(int *value, int which) { *value = which == 75 ? 9 : which != 76; return 0; } /* 9.0 */
@@ -31,7 +32,7 @@ static const struct { const char *name; void *function; } ANSWERS[] = {
     {"cuDriverGetVersion", cuDriverGetVersion}, {"cuKernelGetAttribute", give_one},
     {"cuKernelGetFunction", give_handle},     {"cuLaunchKernelEx", launch},
     {"cuLibraryGetKernel", give_handle},      {"cuLibraryGetModule", give_handle},
-    {"cuLibraryLoadData", give_handle},       {"cuStreamGetCtx", give_context},
+    {"cuLibraryLoadData", give_library},      {"cuStreamGetCtx", give_context},
 };
 
 int cuGetProcAddress_v2(const char *name, void **function, int wanted, uint64_t flags, int *status) {

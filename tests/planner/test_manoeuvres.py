@@ -111,7 +111,7 @@ EITHER_SIDE = episode([Actor(135, -LANE_WIDTH)], street(lanes=3), start=(100, -L
 
 def test_unguided_samples_go_to_both_sides_when_they_are_equally_good():
     decision = PlannerConfig().policy()(first_context([EITHER_SIDE]))
-    ends = decision.candidates[0, decision.drawn[0], -1, 1].unflatten(0, (-1, 14))[:, :2] + LANE_WIDTH
+    ends = decision.candidates[0, decision.drawn[0], -1, 1].unflatten(0, (-1, 15))[:, :2] + LANE_WIDTH
     assert ends.max() > 3 and ends.min() < -3
 
 
