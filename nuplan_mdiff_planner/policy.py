@@ -86,7 +86,7 @@ def must_halt(context: SceneContext) -> Tensor:
 
 def halt_where_due(context: SceneContext, decision: Decision) -> Decision:
     own = context.scene.own
-    is_waiting = (own[:, OWN.exposed] > 0) & (aimed_speeds(decision.plan) <= own[:, OWN.speed])
+    is_waiting = (own[:, OWN.exposed] > 0) & (aimed_speeds(decision.plan) < _HALTING_SPEED)
     rows = (must_halt(context) | is_waiting).nonzero()[:, 0]
     if len(rows):
         other = context.scene.objects[rows, own[rows, OWN.held_by].long()]

@@ -74,12 +74,12 @@ _UNAVOIDABLE_FRAMES = 8  # a collision within these 1.6 s is worse than any othe
 _IMMINENT_FRAMES = 4  # a time to collision under nuPlan's bound within these 0.8 s makes a plan unsafe too
 
 # Where discomfort begins. Each lies inside nuPlan's bound, which holds for a filtered signal.
-_COMFORTABLE_ACCELERATION = 1.9  # m/s2; nuPlan allows 2.4
+_COMFORTABLE_ACCELERATION = 2.15  # m/s2; nuPlan allows 2.4
 _COMFORTABLE_BRAKING = 3.5  # m/s2; 4.05
 _COMFORTABLE_JERK = 2.0  # m/s3; 4.13
 _COMFORTABLE_YAW_RATE = 0.8  # rad/s; 0.95
 _COMFORTABLE_YAW_ACCELERATION = 1.0  # rad/s2; 1.93
-_COMFORTABLE_CORNERING = 3.5  # m/s2; 4.89
+_COMFORTABLE_CORNERING = 4.0  # m/s2; 4.89
 # The cost of a squared unit beyond each, roughly in inverse proportion to the square of the room that is left.
 _ACCELERATION_STIFFNESS, _JERK_STIFFNESS, _YAW_RATE_STIFFNESS, _CORNERING_STIFFNESS = 40, 5, 200, 2
 _HARDEST_BRAKING, _HARD_BRAKING_COST = 3.85, 150  # m/s2, and for each beyond, which no preference outweighs

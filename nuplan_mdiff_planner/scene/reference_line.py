@@ -33,9 +33,9 @@ from .memory import held_colour
 from .right_of_way import PULLING_AWAY
 
 CRUISE_SPEED = 13.4  # m/s where the map has no limit and nobody nearby is faster
-_CORNERING = 2.8  # m/s2
-_TURN_RATE = 0.7  # rad/s
-_EASY_BRAKING = 1.7  # m/s2
+_CORNERING = 3.4  # m/s2
+_TURN_RATE = 0.8  # rad/s
+_EASY_BRAKING = 2.1  # m/s2
 _EASY_JERK, _FIRM_BRAKING = 2.0, 3.3  # m/s3 and m/s2 with which a speed over the ceiling is shed
 _EASED_EXCESS, _LEAST_EASED_SPEED = 0.5, 2.0  # m/s; a smaller excess or speed needs no easing
 _STOP_SHORT = 1.0  # m before a stop line at which the bumper should come to rest
