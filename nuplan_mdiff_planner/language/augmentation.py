@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import accumulate
 from typing import NamedTuple
 
-from .phrases import NAME_STAND_IN, NONE, TOPIC_OF_LABEL, TOPICS, UNSAFE, Phrase, read_phrases
+from .phrases import NAME_STAND_IN, NONE, TOPIC_OF_LABEL, TOPICS, UNSAFE, Phrase
 from .quantities import find_quantities
 from .spelling import slips
 
@@ -87,10 +87,10 @@ def fill(template: str, rng: random.Random) -> str:
 
 
 class ExampleMaker:
-    def __init__(self, language: str, rng: random.Random) -> None:
+    def __init__(self, language: str, phrases: list[Phrase], rng: random.Random) -> None:
         self._rng = rng
         self._habits = _HABITS[language]
-        self._phrases = read_phrases(language)
+        self._phrases = phrases
         self._cumulative_weights = list(accumulate(_weights(self._phrases)))
 
     def make(self) -> Example:

@@ -16,7 +16,7 @@ from simulator_accel.files import atomic_write
 from .augmentation import Example, ExampleMaker
 from .encoder import WIDTH, SentenceEncoder, Tensors
 from .local import logits
-from .phrases import LANGUAGES, NONE, QUESTIONS, ROLES, TOPICS
+from .phrases import HINTS, LANGUAGES, NONE, QUESTIONS, ROLES, TOPICS, read_phrases
 
 RANK = 32
 EXAMPLES = 130_000
@@ -24,6 +24,10 @@ LANGUAGE_SHARES = (48, 13, 13, 13, 13)
 BATCH_SIZE = 32
 LEARNING_RATE = 1e-3
 DROPOUT = 0.1
+# Hints about style have few words in common, so one pass among the orders does not teach them. A second dwells on them.
+HINT_EXAMPLES = 36_000
+HINT_SHARES = (18, 8, 8, 8, 8, 36, 14)  # the languages, English styles and other talk, and the file of hints
+HINT_LEARNING_RATE = 5e-4
 
 
 def fit(seed: int) -> dict[str, torch.Tensor]:
@@ -36,10 +40,34 @@ def fit(seed: int) -> dict[str, torch.Tensor]:
         adapter[f"{name}.down"] = torch.randn(inputs, RANK) / (3 * inputs) ** 0.5
         adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
 
-    batches = _batches(encoder, random.Random(seed))
+    rng = random.Random(seed)
+    batches = _batches(encoder, rng.choices(_language_makers(rng), LANGUAGE_SHARES, k=EXAMPLES), rng)
+    first = _train(encoder, adapter, batches, LEARNING_RATE)
+    second = _teach_hints(encoder, first, seed + 1)
+    # The second pass alone is too ready to hear a hint in other talk.
+    return {name: ((first[name].float() + second[name].float()) / 2).half() for name in first}
+
+
+def _language_makers(rng: random.Random) -> list[ExampleMaker]:
+    return [ExampleMaker(language, read_phrases(language), rng) for language in LANGUAGES]
+
+
+def _teach_hints(encoder: SentenceEncoder, adapter: Tensors, seed: int) -> dict[str, torch.Tensor]:
+    torch.manual_seed(seed)
+    rng = random.Random(seed)
+    styles = [phrase for phrase in read_phrases("en") if set(phrase.labels) <= set(TOPICS["style"])]
+    makers = [*_language_makers(rng), ExampleMaker("en", styles, rng), ExampleMaker("en", read_phrases(HINTS), rng)]
+    batches = _batches(encoder, rng.choices(makers, HINT_SHARES, k=HINT_EXAMPLES), rng)
+    return _train(encoder, adapter, batches, HINT_LEARNING_RATE)
+
+
+def _train(
+    encoder: SentenceEncoder, start: Tensors, batches: Sequence[Sequence[Example]], learning_rate: float
+) -> dict[str, torch.Tensor]:
+    adapter = {name: tensor.float() for name, tensor in start.items()}
     optimiser = torch.optim.AdamW([tensor.requires_grad_() for tensor in adapter.values()], fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, LEARNING_RATE, total_steps=len(batches), pct_start=0.1, anneal_strategy="linear"
+        optimiser, learning_rate, total_steps=len(batches), pct_start=0.1, anneal_strategy="linear"
     )
     for batch in tqdm(batches, disable=None):
         optimiser.zero_grad()
@@ -72,10 +100,9 @@ def _loss(scores: torch.Tensor, answers: Sequence[str], names: Sequence[str]) ->
     return functional.cross_entropy(scores, targets, label_smoothing=0.02, reduction="sum")
 
 
-def _batches(encoder: SentenceEncoder, rng: random.Random) -> list[list[Example]]:
-    """Batches of roughly equal text length, so that little is spent on padding."""
-    makers = [ExampleMaker(language, rng) for language in LANGUAGES]
-    examples = [maker.make() for maker in rng.choices(makers, LANGUAGE_SHARES, k=EXAMPLES)]
+def _batches(encoder: SentenceEncoder, makers: Sequence[ExampleMaker], rng: random.Random) -> list[list[Example]]:
+    """An example from each maker, in batches of roughly equal text length, so that little is spent on padding."""
+    examples = [maker.make() for maker in makers]
     examples.sort(key=lambda example: len(encoder.tokenizer.encode(example.text)) + 2 * rng.random())
     batches = [examples[start : start + BATCH_SIZE] for start in range(0, len(examples), BATCH_SIZE)]
     rng.shuffle(batches)

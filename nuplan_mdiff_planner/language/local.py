@@ -12,13 +12,13 @@ from tokenizers import Encoding
 
 from ..strategy import STRATEGIES
 from .encoder import SentenceEncoder, Tensors
-from .phrases import LANGUAGES, NAME_STAND_IN, NAMED, NONE, QUESTIONS, ROLES, TOPICS, read_phrases
+from .phrases import HINTS, LANGUAGES, NAME_STAND_IN, NAMED, NONE, QUESTIONS, ROLES, TOPICS, read_phrases
 from .quantities import Quantity, find_quantities
 from .request import GAP_STEPS, INTENSITIES, MAX_GAP, MAX_HEADWAY, MAX_SPEED, SPEED_STEPS, Request
 from .spelling import Speller
 
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
-MIN_CONFIDENCE = 0.6
+MIN_CONFIDENCE = 0.75
 # Getting faster or bolder unasked is the one mistake that can frighten a passenger.
 MIN_BOLD_CONFIDENCE = 0.85
 BOLD = {"aggressive", NAMED, "set_speed", "faster", "set_gap", "closer", "resume", "overtake"}
@@ -44,7 +44,7 @@ def logits(
 
 class LocalInterpreter:
     def __init__(self, encoder: SentenceEncoder, adapter: Tensors) -> None:
-        phrases = [phrase for language in LANGUAGES for phrase in read_phrases(language)]
+        phrases = [phrase for name in (*LANGUAGES, HINTS) for phrase in read_phrases(name)]
         self._encoder = encoder
         self._adapter = {name: tensor.float() for name, tensor in adapter.items()}
         self._speller = Speller((phrase.template for phrase in phrases), encoder.tokenizer)

@@ -23,6 +23,7 @@ TOPIC_OF_LABEL = {label: topic for topic, labels in TOPICS.items() for label in 
 ROLES = (NONE, "speed", "gap")  # of a number
 
 LANGUAGES = ("en", "de", "es", "zh", "ja")
+HINTS = "en_hints"  # a further file, mostly of indirect hints about style, for the second pass of a fit
 TRAINING_PHRASES = Path(__file__).with_name("training_phrases")
 
 
@@ -32,9 +33,9 @@ class Phrase(NamedTuple):
     template: str
 
 
-def read_phrases(language: str) -> list[Phrase]:
+def read_phrases(name: str) -> list[Phrase]:
     """Each line holds `label`, `label+label` or either with `:degree`, then a tab and a template."""
-    path = TRAINING_PHRASES / f"{language}.tsv"
+    path = TRAINING_PHRASES / f"{name}.tsv"
     phrases = []
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), start=1):
         heading, _, template = line.partition("\t")

@@ -10,7 +10,7 @@ from benchmarks.language import is_bolder, is_right, read_orders
 from nuplan_mdiff_planner.language import MAX_PROMPT_LENGTH, encoder, fitting, interpret, read_request
 from nuplan_mdiff_planner.language.augmentation import fill
 from nuplan_mdiff_planner.language.local import ADAPTER
-from nuplan_mdiff_planner.language.phrases import LANGUAGES, read_phrases
+from nuplan_mdiff_planner.language.phrases import HINTS, LANGUAGES, read_phrases
 from nuplan_mdiff_planner.strategy import STRATEGIES
 
 DEVELOPMENT = Path(__file__).parents[3] / "benchmarks" / "language_orders_development.tsv"
@@ -48,11 +48,7 @@ def asked(text: str) -> dict[str, Any]:
         ("请在路边停车", {"action": "pull_over"}),
         ("Bitte nicht schneller als neunzig", {"speed": 25}),
         ("Tengo prisa", {"strategy": "aggressive"}),
-        pytest.param(
-            "Tengo mucha prisa",
-            {"strategy": "aggressive"},
-            marks=pytest.mark.xfail(reason="the bundled weights are not sure enough, and change nothing"),
-        ),
+        ("Tengo mucha prisa", {"strategy": "aggressive"}),
         ("車間距離を三秒にしてください", {"headway": 3}),
     ],
 )
@@ -128,14 +124,15 @@ def test_unavailable_model_is_named(monkeypatch: pytest.MonkeyPatch) -> None:
         encoder.SentenceEncoder()
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
-def test_templates_leave_no_markup(language: str) -> None:
+@pytest.mark.parametrize("name", [*LANGUAGES, HINTS])
+def test_templates_leave_no_markup(name: str) -> None:
     rng = random.Random(0)
-    assert not set("{|}<>") & set("".join(fill(phrase.template, rng) for phrase in read_phrases(language)))
+    assert not set("{|}<>") & set("".join(fill(phrase.template, rng) for phrase in read_phrases(name)))
 
 
 def test_fitting_trains_every_tensor_of_the_bundled_adapter(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(fitting, "EXAMPLES", 48)
+    monkeypatch.setattr(fitting, "HINT_EXAMPLES", 48)
     monkeypatch.setattr(fitting, "BATCH_SIZE", 16)
     adapter = fitting.fit(seed=0)
     assert {name: tensor.shape for name, tensor in adapter.items()} == {
