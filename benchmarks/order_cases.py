@@ -10,6 +10,7 @@ from nuplan_mdiff_planner.scene.layout import LINE, OWN
 from simulator_accel import BOX, KIND, Episode
 
 LANE = 3.5  # m
+OVERTAKING_SECONDS = 9
 _LEAST_SPEED, _FASTEST_PULL = 2.0, 15.0  # m/s; from more, 10 s are too few to get to the kerb in comfort
 
 
@@ -74,18 +75,12 @@ class Start:
         first = int(ahead.argmin()) if np.isfinite(ahead).any() else None
         return first if first is not None and self.boxes[first, BOX.kind] == KIND.vehicle else None
 
-    def has_room_to_overtake(self) -> bool:
-        """A free lane beside a leader that the ego passes in 8 s, if both speed up by 1 m/s2 to the limit.
-
-        Reactive vehicles do, so there is no room to overtake one that is already near the limit.
-        """
-        if self.leader is None or not self.own.limit:
-            return False
-        run, theirs = (
-            np.minimum(speed + np.arange(0.5, 8), self.own.limit).sum()
-            for speed in (self.own.speed, self.speeds[self.leader])
-        )
-        return run > self.ahead[self.leader] + theirs and any(self.has_room_to_change(side, run) for side in (1, -1))
+    def has_room_to_overtake(self, leaders_run: float) -> bool:
+        """A free lane beside a leader that goes that far in OVERTAKING_SECONDS, and which an ego that speeds up by
+        1 m/s2 to the limit is level with by then."""
+        run = np.minimum(self.own.speed + np.arange(0.5, OVERTAKING_SECONDS), self.own.limit).sum()
+        is_near = run > self.ahead[self.leader] + leaders_run
+        return is_near and any(self.has_room_to_change(side, run) for side in (1, -1))
 
     def has_room_to_pull_over(self) -> bool:
         """At most one lane to cross, and then a kerb with no junction and nothing standing at it."""

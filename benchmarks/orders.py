@@ -14,7 +14,7 @@ from typing import Callable, NamedTuple
 import numpy as np
 import torch
 
-from benchmarks.order_cases import LANE, Start
+from benchmarks.order_cases import LANE, OVERTAKING_SECONDS, Start
 from benchmarks.scores import driver_named
 from nuplan_mdiff_planner.evaluation import closed_loop
 from nuplan_mdiff_planner.language import Request, TimedRequest
@@ -126,11 +126,14 @@ def changes_lane(side: int, drive: Drive) -> bool | None:
 def overtakes(drive: Drive) -> bool | None:
     """Its centre is ahead of the leader's within 10 s."""
     start = drive.start
-    if not start.has_room_to_overtake():
+    if start.leader is None:
         return None
     boxes = drive.boxes[:_DEADLINE]
     steps, slots = np.nonzero(boxes[..., BOX.present] * (boxes[..., BOX.track] == start.boxes[start.leader, BOX.track]))
-    apart, heading = drive.centres[steps] - boxes[steps, slots][:, [BOX.x, BOX.y]], drive.egos[steps, EGO.heading]
+    path = boxes[steps, slots][:, [BOX.x, BOX.y]]
+    if not start.has_room_to_overtake(np.hypot(*np.diff(path[steps <= 10 * OVERTAKING_SECONDS], axis=0).T).sum()):
+        return None
+    apart, heading = drive.centres[steps] - path, drive.egos[steps, EGO.heading]
     return bool((apart[:, 0] * np.cos(heading) + apart[:, 1] * np.sin(heading) > 0).any())
 
 

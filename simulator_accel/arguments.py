@@ -53,14 +53,14 @@ class Layout:
         devices.discard(None)
         if len(devices) > 1:
             raise ValueError(f"a kernel was given tensors on both {' and '.join(sorted(map(str, devices)))}")
-        self.type = types.BaseTuple.from_types(members, container)
+        self.type: Any = types.BaseTuple.from_types(members, container)
         self.device: Any = devices.pop() if devices else None
         self.device_type = getattr(self.device, "type", None)
         inner = [kind.name for kind in kinds if isinstance(kind, Layout)]
         # Numba's name for a named tuple leaves out its fields, on whose order the compiled code depends.
         self.name: str = repr([_FORMAT, getattr(container, "_fields", ()), str(self.type), *inner])
 
-    def unpacker(self) -> Callable[[int], tuple]:
+    def unpacker(self) -> Any:
         """A function for compiled code, which gives the arguments in the table at an address."""
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -76,8 +76,8 @@ _layout = functools.cache(Layout)
 
 def _rebuild(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     """Emits the code that reads a value back from the words that `pack` wrote."""
-    if isinstance(kind, types.BaseTuple):
-        return context.make_tuple(builder, kind, [_rebuild(context, builder, member, words) for member in kind])
+    if hasattr(kind, "types"):  # a tuple
+        return context.make_tuple(builder, kind, [_rebuild(context, builder, member, words) for member in kind.types])
     if not isinstance(kind, types.Array):
         return builder.bitcast(next(words), context.get_value_type(kind))
     view = context.make_array(kind)(context, builder)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -35,7 +35,8 @@ def _check_compiler() -> None:
 
         if not cuda.is_available():
             raise missing
-        compiler, driver = cuda.runtime.get_version(), cuda.cudadrv.driver.driver.get_version()
+        bindings: Any = cuda.cudadrv.driver
+        compiler, driver = cuda.runtime.get_version(), bindings.driver.get_version()
     except (ImportError, OSError, RuntimeError) as error:  # a part of it is missing
         raise missing from error
     if driver[0] < compiler[0]:

@@ -31,12 +31,13 @@ _CHUNKS_PER_THREAD = 8
 _WARP = 32  # threads
 _BUSY_WARPS = 1024  # about two for each scheduler of a large GPU
 _LEAST_BLOCKS = 128  # Numba warns about fewer, and the spare ones end at once
+_OPTIONS_BY_TARGET: dict[str, Any] = {"cpu": SCALAR_OPTIONS, "cuda": {}}
 _config: Any = numba.config
 
 
 def scalar(function: Function) -> Function:
     """Marks a function that kernels may call. It stays callable from plain Python."""
-    for target, options in (("cpu", SCALAR_OPTIONS), ("cuda", {})):
+    for target, options in _OPTIONS_BY_TARGET.items():
         overload(function, options, strict=False, target=target)(lambda *arguments, **keywords: function)
     return function
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 
-from simulator_accel.kernel_api import FAR, GRID, MEASURE, NONE, Array, Roads, clip, point_at, scalar
+from simulator_accel.kernel_api import FAR, GRID, MEASURE, NONE, Array, Roads, clip, distance_off_road, point_at, scalar
 
 from .blockage import HINDRANCE, blocker_gap, classify, first_ahead
 from .corridor import bound_by_objects, bound_by_road
-from .frenet import locate
+from .frenet import line_point, locate
 from .gaps import has_gap, reach_at
 from .lane_choice import can_stay_in
 from .layout import FUTURE, MANOEUVRE, OBJECT, OPTION, OPTIONS, OWN, REFUSAL, STAY, Scene
@@ -50,6 +50,7 @@ _ROOM_TO_LEAVE = 7.0  # m from the bumper to a blockage at which the ego waits, 
 _ROOM_TO_CHANGE = 12.0  # m; nearer to a blockage, only a line that is fitted round it is sharp enough
 _SQUEEZE_COST = 8.0  # of having no room to spare, falling to nothing at _AMPLE_ROOM
 _AMPLE_ROOM = 0.25  # m
+_WIDEST_SEAM = 0.1  # m from the middle of a gap between two lanes to its edge; a wider one is a gore or a kerb
 _CHANGED_SHIFT = 0.5  # m from the new lane's centre at which a change is done
 
 
@@ -63,7 +64,10 @@ def neighbour(roads: Roads, map_index: int, scene: Scene, b: int, lane: int, sid
         return NONE, 0.0, 0.0
     x, y, _ = point_at(roads, other, arc, 0)
     offset = locate(scene.line[b], x, y, station)[1]
-    return (other if NARROWEST_LANE < side * offset < WIDEST_LANE else NONE), arc, offset
+    x, y = line_point(scene.line[b], station, offset / 2)
+    scene.lanes[b, 0] = 0
+    is_joined = distance_off_road(roads, map_index, x, y, scene.lanes[b]) < _WIDEST_SEAM
+    return (other if is_joined and NARROWEST_LANE < side * offset < WIDEST_LANE else NONE), arc, offset
 
 
 @scalar

@@ -34,7 +34,7 @@ from .wishes import ORDER, WISH
 
 LONGEST_GAP = 100.0  # m; a vehicle much further ahead is not tracked
 _FASTEST = 36.0  # m/s where the map has no limit
-_SETTLING_SECONDS = 2.0  # in which an error in the gap is to be made up
+_SETTLING_SECONDS = 1.3  # in which an error in the gap is to be made up
 _RESPONSE_SECONDS = 1.6  # in which the ego takes on a new speed
 _CLOSING_BRAKING = 1.2  # m/s2 with which the ego may have to end its approach
 _DROPPING_BACK = 3.0  # m/s under the leader's speed, and under the ego's own, by which a gap is opened
@@ -44,7 +44,7 @@ _TURNING_ROOM = 6.0  # m behind a standing object that the ego needs to turn out
 _BRIEF_STAY = 50.0  # m by which an ordered lane may leave the route sooner than one that the planner would choose
 _REACTION_SECONDS, _STOPPING_MARGIN = 0.5, 1.5  # s and m
 _STOP_BRAKING, _KERB_BRAKING = 3.0, 2.4  # m/s2 with which the ego is to stop, and to pull over
-_KERB_RUN, _CHANGE_RUN = 12.0, 24.0  # m that it takes at least to get to the kerb, and to the lane beside it first
+_KERB_RUN, _CHANGE_RUN = 12.0, 30.0  # m that it takes at least to get to the kerb, and to the lane beside it first
 _KERB_SEARCH, _KERB_STRIDE = 60, 2  # m over which a place to pull over is looked for
 _LANE_WIDTH = 3.5  # m
 _KERB_CLEARANCE = 1.5  # m beside the ego within which a standing object takes a place

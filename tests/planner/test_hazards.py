@@ -58,6 +58,12 @@ def test_a_collision_that_cannot_be_avoided_is_braked_for_in_full():
     assert egos[0, 3, EGO.acceleration] < -5
 
 
+def test_a_waiting_car_stands_quite_still_when_traffic_sweeps_close_by():
+    others = [Actor(BUMPER + 2 + 2.25), Actor(12, SIDE + 1.4, 8, math.pi)]
+    egos, _ = drive([episode(others, street(lanes=1, signalised=True), 0.3, 12, red_from=-5)], PlannerConfig().policy())
+    assert egos[0, -1, EGO.speed] < 0.03
+
+
 def amber(now):
     return COLOUR.green if now < 0 else COLOUR.yellow if now < 3 else COLOUR.red
 
@@ -110,7 +116,8 @@ def test_a_yield_line_holds_the_car_only_for_traffic():
     crossing = [Actor(66, -30 - 18 * car, 9, math.pi / 2) for car in range(4)]
     scenes = [episode(others, YIELD, 6, 150, (35, 0, 0)) for others in (crossing, [])]
     egos, _ = drive(scenes, PlannerConfig().policy())
-    assert egos[0, 88, EGO.x] + BUMPER < JUNCTION[0] - 1  # the last car crosses at 9.3 s
+    assert egos[0, 80, EGO.x] + BUMPER < JUNCTION[0] - 1
+    assert egos[0, 103, EGO.x] + BUMPER < 65  # it is in their path no sooner than 1 s after the last, at 9.3 s
     assert egos[0, -1, EGO.x] > JUNCTION[0]
     assert egos[1, :, EGO.speed].min() > 5
 

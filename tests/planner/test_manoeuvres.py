@@ -45,7 +45,9 @@ def test_the_car_pulls_out_into_the_next_lane_from_close_behind_a_blockage():
 
 def test_a_person_far_beyond_a_blockage_does_not_hold_a_pass():
     person = Actor(150, 7.5, 0.9, -2.0, KIND.pedestrian, 0.6, 0.6)
-    egos, metrics = drive([episode([CONES[4]._replace(x=120), person], ONE_LANE, 5, 60, OPEN)], PlannerConfig().policy())
+    egos, metrics = drive(
+        [episode([CONES[4]._replace(x=120), person], ONE_LANE, 5, 60, OPEN)], PlannerConfig().policy()
+    )
     assert metrics[:, GATES].all() and egos[0, -1, EGO.x] > 118
 
 

@@ -99,6 +99,14 @@ def test_a_lane_change_is_made_once_and_waits_for_a_gap(safety_check):
     assert receipts[2][0].outcome == "applied at 0.0 s, refused at 10.0 s: there is no lane for it"
 
 
+def test_no_lane_change_crosses_a_strip_that_is_not_road():
+    road, strip = street(), shapely.box(JUNCTION[1], -2.2, 500, -1.3)
+    cut = {name: shapely.difference(getattr(road, name), strip) for name in ("areas", "lane_polygons")}
+    cut["areas"] = shapely.get_parts(cut["areas"])
+    _, receipts = told([episode((), dataclasses.replace(road, **cut), 10, 110, OPEN)], (0, {"action": "change_right"}))
+    assert receipts[0][0].reason == "there is no lane for it"
+
+
 def test_an_overtake_is_made_only_when_ordered_and_not_past_a_queue():
     slow = episode([Actor(125, 0, 9.5)], start=OPEN, steps=110)
     queue = episode([Actor(56), Actor(49.5)], street(lanes=1, signalised=True), red_from=-5, steps=110)
