@@ -62,7 +62,8 @@ class OrderBook:
     def _act(self, receipt: Receipt, action: str, now: Situation, seconds: float) -> None:
         if isinstance(self._action, Halt) and self._action.order == ORDER.stop:
             self._standing = ORDER.stop  # it holds again if pulling over lapses
-        self._end("replaced", seconds)
+        if self._action:
+            self._end("replaced", seconds, "" if isinstance(self._action, Halt) else self._action.obstacle)
         if action == "resume" or self._standing not in _HALTS:
             self._standing, self._keeping, self._staying_until = ORDER.none, None, 0.0
         if action == "keep_lane":

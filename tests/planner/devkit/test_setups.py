@@ -1,5 +1,6 @@
 """The planner under set-ups other than the devkit's default: controllers, vehicles and shared planner objects."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -74,6 +75,25 @@ def test_a_longer_vehicle_stops_short_of_a_wall(new_planner, scenario):
     observations, wall = with_barrier(scenario, 12 + speed + speed**2 / 5)
     states = drive(scenario, new_planner(), tracked(scenario, van), 100, observations)
     assert 0.5 < min(state.car_footprint.geometry.distance(wall) for state in states) < 4
+
+
+def test_a_timed_list_of_orders_is_carried_out(new_planner, generated_root, tmp_path):
+    from nuplan.common.maps.maps_datatypes import SemanticMapLayer
+
+    from benchmarks.devkit_loop import open_scenario
+    from nuplan_mdiff_planner.training.worlds.generate import generate
+
+    generate(tmp_path, 3, 7, situation="slow_leader")
+    said = {0: "Stay under 35 km/h", 1: "Take the left lane", 7: "Stop here, please", 12: "Okay, drive on"}
+    (tmp_path / "ride.json").write_text(json.dumps([{"time": time, "prompt": text} for time, text in said.items()]))
+    dataset, planner = Dataset(tmp_path), new_planner(prompt_file=str(tmp_path / "ride.json"))
+    scenario = open_scenario(dataset.tagged_scenarios()[2], dataset.maps_root)
+    states = drive(scenario, planner, tracked(scenario), 145)
+    speeds = np.array([state.dynamic_car_state.speed for state in states])
+    assert [receipt.status for receipt in planner.receipts] == ["applied", "finished", "finished", "applied"]
+    assert 9 < speeds.max() < 35 / 3.6 + 0.3 and speeds[119] < 0.05 and speeds[-1] > 2
+    lanes = [scenario.map_api.get_one_map_object(states[step].center, SemanticMapLayer.LANE) for step in (0, 119)]
+    assert [lane.adjacent_edges[1] is not None for lane in lanes] == [False, True]  # a lane on its right
 
 
 def test_threads_that_share_a_planner_each_drive_their_own_scenario(new_planner, generated_root):
