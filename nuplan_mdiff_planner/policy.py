@@ -92,7 +92,8 @@ def halt_where_due(context: SceneContext, decision: Decision) -> Decision:
         other = context.scene.objects[rows, own[rows, OWN.held_by].long()]
         # Braking hard beside a moving vehicle would invite a second collision.
         is_traffic = (other[:, OBJECT.kind] == KIND.vehicle) & (other[:, OBJECT.moving] > 0)
-        stops = torch.where((own[rows, OWN.stop_reason] == STOP.contact) & ~is_traffic, HARD, FIRM)
+        is_urgent = ((own[rows, OWN.stop_reason] == STOP.contact) & ~is_traffic) | is_waiting[rows]
+        stops = torch.where(is_urgent, HARD, FIRM)
         decision.plan[rows] = stopping_plans(context.select(rows))[range(len(rows)), stops]
         decision.chosen[rows] = FALLBACK
     return decision

@@ -58,8 +58,8 @@ _STANDING_RANGE = 3.5  # m from its side within which a person who stands on the
 _WALKING_SECONDS = 4.0  # a person who reaches its path this soon after it would have crossed does
 _FREE, _APPROACHED, _OCCUPIED = range(3)
 
-_ROLLING = (0.004, 0.4)  # m/s between which an ego that means to stand still creeps on
-_SWEEP_FRAMES, _SWEEP_GAP = 8, 0.7  # in these 1.6 s, and m
+_ROLLING = (0.004, 0.8)  # m/s between which an ego that means to stand still creeps on
+_SWEEP_FRAMES, _SWEEP_GAP = 8, 0.9  # in these 1.6 s, and m
 
 _CRAWL = 1.5  # m/s, under which the ego counts as waiting
 _IMPATIENT_STEPS, _MOST_URGENCY = 30, 2.5  # after that long a wait, progress counts that many times
