@@ -155,7 +155,7 @@ def keeps_lane(drive: Drive) -> bool:
 class Order(NamedTuple):
     roads: str  # the cache that it is given on
     prompts: dict[float, Request]
-    judge: Callable[[Drive], bool | None]
+    verdict: Callable[[Drive], bool | None]
 
 
 ORDERS = {
@@ -187,11 +187,11 @@ def faults(drives: Sequence[Drive]) -> dict[str, float]:
 
 
 def report(order: Order, drives: Sequence[Drive], unordered: Sequence[Drive]) -> dict:
-    verdicts = {drive.name: order.judge(drive) for drive in drives}
+    verdicts = {drive.name: order.verdict(drive) for drive in drives}
     figures = {"cases": sum(verdict is not None for verdict in verdicts.values())}
     figures["carried out"] = sum(map(bool, verdicts.values()))
-    if order.judge not in (keeps_speed, keeps_gap, goes_on):
-        figures["without the order"] = sum(bool(order.judge(drive)) for drive in unordered)
+    if order.verdict not in (keeps_speed, keeps_gap, goes_on):
+        figures["without the order"] = sum(bool(order.verdict(drive)) for drive in unordered)
     return {
         **figures,
         **faults(drives),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import stdtrit
 from tqdm import tqdm
 
 from simulator_accel import METRIC, Cache, Episode, Scenarios, Simulation
@@ -97,5 +98,7 @@ def evaluate(
 
 
 def confidence_interval(values: np.ndarray) -> float:
-    """Half the width of the mean's 95% interval."""
-    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
+    """Half the width of the mean's 95% interval, by Student's t. It is 0 for one value."""
+    return (
+        float(stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 0.0
+    )

@@ -56,6 +56,13 @@ def _keys_to_search(dataset: Dataset, name: str) -> list[ScenarioKey]:
     return list({(key.log, key.token): key for key in keys}.values())
 
 
+def _as_evaluated(dataset: Dataset, key: ScenarioKey) -> ScenarioKey:
+    """A frame with several tags gets the type under which `mdiff evaluate` lists it."""
+    if all(tag.scenario_type == key.scenario_type for tag in list_tags(key.log) if tag.token == key.token):
+        return key
+    return next((one for one in choose_scenarios(dataset, None) if (one.log, one.token) == (key.log, key.token)), key)
+
+
 def find_episode(
     folder: Path | str | None, name: str, split: str | None = None, filter_file: Path | None = None
 ) -> Episode:
@@ -67,4 +74,5 @@ def find_episode(
     dataset = Dataset(folder, split)
     keys = choose_scenarios(dataset, filter_file) if filter_file else _keys_to_search(dataset, name)
     names = [(key.log.stem, key.token) for key in keys]
-    return dataset.episode(keys[_only_match(name, names, filter_file or dataset.log_folder)])
+    key = keys[_only_match(name, names, filter_file or dataset.log_folder)]
+    return dataset.episode(key if filter_file else _as_evaluated(dataset, key))

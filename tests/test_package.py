@@ -1,4 +1,6 @@
 import ast
+import configparser
+import re
 import shutil
 import subprocess
 import sys
@@ -48,6 +50,15 @@ def test_only_the_devkit_folder_imports_the_devkit():
     assert {path.parent.name for path, name in imports("nuplan_mdiff_planner") if name.startswith("nuplan.")} == {
         "devkit"
     }
+
+
+def test_the_extras_hold_what_nuboard_imports_and_the_devkit_pins(devkit):
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    extras = setup["options.extras_require"]
+    assert "from selenium" in (devkit / "nuplan/planning/nuboard/base/simulation_tile.py").read_text()
+    assert "selenium" in extras["nuplan"].split()
+    assert re.search(r"bokeh==[\d.]+", (devkit / "requirements.txt").read_text())[0] in extras["nuboard"].split()
 
 
 def test_the_wheel_holds_every_source_file(tmp_path):

@@ -31,6 +31,7 @@ _GATES, _WEIGHTED = NUPLAN_METRICS[:4], NUPLAN_METRICS[4:]
 _PROGRESS = ("ego_is_making_progress", "ego_progress_along_expert_route")
 _UNITS = {"longitudinal_jerk": "m/s3", "jerk": "m/s3", "yaw_rate": "rad/s", "yaw_acceleration": "rad/s2"}
 _LEAST_POINTS = 0.05  # a smaller loss rounds to nothing
+_TYPICAL_SHARE = 0.75
 _LEAST_SECONDS = 0.5  # for which something must hold the car to be listed
 _LATE_SIGHT = 15  # steps; an object that is first seen this shortly before a fault gave little warning
 _EARLY_STEPS, _MOVED_METRES = 30, 0.5  # for a fault to be put down to where the traffic model placed a vehicle
@@ -59,13 +60,21 @@ class Hold(NamedTuple):
         return len(self.steps) * STEP_SECONDS
 
 
+def _commonest(reasons: list[Reason]) -> Reason:
+    """Without why the object was not passed, unless that is the same for most of the time."""
+    reason = statistics.mode(reasons)
+    head, _, note = reason.text.partition(": no ")
+    is_typical = sum(other.text.endswith(note) for other in reasons) >= _TYPICAL_SHARE * len(reasons)
+    return reason if is_typical else reason._replace(text=head)
+
+
 def holds(trace: Trace) -> list[Hold]:
     """What kept the car slower than the road allows, the longest first. Each cause has its commonest wording."""
     by_cause: dict[int | str, list[int]] = {}
     for index, reason in enumerate(trace.reasons):
         if reason.held:
             by_cause.setdefault(reason.cause, []).append(index)
-    found = (Hold(statistics.mode(trace.reasons[step] for step in steps), steps) for steps in by_cause.values())
+    found = (Hold(_commonest([trace.reasons[step] for step in steps]), steps) for steps in by_cause.values())
     return sorted((hold for hold in found if hold.seconds >= _LEAST_SECONDS), key=lambda hold: -hold.seconds)
 
 

@@ -16,7 +16,7 @@ _ON_TIME_TO_COLLISION = ("no_ego_at_fault_collisions", "time_to_collision_within
 
 class Plot(NamedTuple):
     title: str
-    values: np.ndarray  # for each snapshot; NaN is a gap
+    values: np.ndarray  # for each snapshot
     low: float
     high: float
     faults: list[Fault]
@@ -32,8 +32,16 @@ def plots_of(trace: Trace) -> list[Plot]:
     others = [fault for fault in review.faults if fault not in rough + close]
     low, high = min(review.acceleration.min(), bounds[0]) - 0.6, max(review.acceleration.max(), bounds[1]) + 0.6
     longest = LONGEST_TIME_TO_COLLISION + 0.1
+    times = np.fmin(review.time_to_collision, LONGEST_TIME_TO_COLLISION)
     return [
         Plot("Speed (m/s)", trace.speeds, -0.3, max(trace.speeds.max(), expert.max()) + 3, others, expert=expert),
         Plot("Acceleration (m/s²)", review.acceleration, low, high, rough, bounds),
-        Plot("Time to collision (s)", review.time_to_collision, -0.05, longest, close, (LEAST_TIME_TO_COLLISION,)),
+        Plot(
+            f"Time to collision, up to {LONGEST_TIME_TO_COLLISION:g} s",
+            times,
+            -0.05,
+            longest,
+            close,
+            (LEAST_TIME_TO_COLLISION,),
+        ),
     ]

@@ -78,7 +78,7 @@ def _type_table(rows: Sequence[ScenarioResult]) -> str:
 
 def as_text(result: Result) -> str:
     summary, rows = result.summary(), result.scenarios
-    score = f"{summary['score']:.1f} +/- {summary['interval']:.1f} (95%)"
+    score = f"{summary['score']:.1f}" + f" +/- {summary['interval']:.1f} (95%)" * (summary["count"] > 1)
     lines = [f"Score {score} on {len(rows)} scenarios, {summary['failed']} failed", *_metric_lines(rows)]
     if any(row.steps for row in rows):
         lines.append(f"The fallback drove {summary['fallback_share']:.1%} of steps")

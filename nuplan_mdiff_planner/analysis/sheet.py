@@ -121,12 +121,8 @@ class Sheet:
                 axes.plot(times, plots[0].expert, color=COLOURS["expert"], linewidth=1, linestyle=(0, (3.5, 2)))
                 axes.add_collection(self._fan, autolim=False)
             for plot, colour in zip(plots, self._colours):
-                gaps = np.pad(np.isnan(plot.values), 1, constant_values=True)
-                lone = gaps[:-2] & gaps[2:]  # such a value is on no line
-                axes.plot(times, plot.values, ".-", color=colour, linewidth=1.5, markersize=3, markevery=lone)
+                axes.plot(times, plot.values, color=colour, linewidth=1.5)
                 _mark_faults(axes, plot, times)
-            if all(np.isnan(plot.values).all() for plot in plots):
-                axes.text(0.5, 0.65, "always over 3 s", transform=axes.transAxes, ha="center", color=COLOURS["faint"])
             self._cursors.append(axes.axvline(0, color=COLOURS["ink"], linewidth=0.8))
 
     @property

@@ -86,18 +86,19 @@ class MDiffPlanner(AbstractPlanner):
         except ValidationError as error:
             raise ValueError(f"planner.mdiff_planner: {describe(error)}") from None
         config.policy()
-        self.__setstate__((config, config.opening_style, Request(), None))
+        self.__setstate__((config, config.opening_style, Request(), False, None))
 
     def __getstate__(self) -> tuple:
         """The config, its prompts as read, and what has been set since. The devkit pickles this into every log."""
-        return self.config, self._opening_style, self._opening_pace, self._name
+        return self.config, self._opening_style, self._opening_pace, self._is_cap, self._name
 
     def __setstate__(self, state: tuple) -> None:
-        config, self._opening_style, self._opening_pace, self._name = state
+        config, self._opening_style, self._opening_pace, self._is_cap, self._name = state
         self.config = in_this_worker(config)
         self._interpreter: LiveInterpreter | None = None
         self._unapplied: dict[Future, Receipt] = {}
         self._overruled: set[Receipt] = set()  # instructions whose style has been set aside by `set_strategy`
+        self._outlived: set[Receipt] = set()  # and those whose scenario ended before they were read
         self._threads, self._lock = threading.local(), threading.Lock()
         self._drives: weakref.WeakSet[_Drive] = weakref.WeakSet()
         self._latest: _Drive | None = None
@@ -176,6 +177,12 @@ class MDiffPlanner(AbstractPlanner):
                 if not request:
                     receipt.settle("replaced")
                     continue
+            if request.action and receipt in self._outlived:
+                request = request.model_copy(update={"action": None})
+                receipt.note("its scenario ended first")
+                if not request:
+                    receipt.settle("unfinished")
+                    continue
             receipt.request = request
             own.chauffeur.give([receipt])
             for drive in others:
@@ -186,8 +193,8 @@ class MDiffPlanner(AbstractPlanner):
     def _keep_for_later(self, request: Request, drive: _Drive) -> None:
         """What an instruction came to in this scenario is what the next ones begin with."""
         pace, kept = drive.chauffeur.books[0].pace, {}
-        if request.speed or request.speed_change:
-            kept["speed"] = pace.speed or None
+        if request.speed or request.speed_change or (request.style and self._opening_pace.speed):
+            kept["speed"], self._is_cap = pace.speed or None, pace.is_cap
         if request.gap or request.gap_change or request.headway:
             kept.update(gap=pace.gap or None, headway=pace.headway or None)
         self._opening_pace = self._opening_pace.model_copy(update=kept)
@@ -201,7 +208,9 @@ class MDiffPlanner(AbstractPlanner):
             before.chauffeur.close([0])
         drive = _Drive(self.config, initialization, self._opening_style)
         if self._opening_pace:
-            drive.chauffeur.give([Receipt("", self._opening_pace, _log)])
+            receipt = Receipt("", self._opening_pace, _log)
+            receipt.is_cap = self._is_cap
+            drive.chauffeur.give([receipt])
         with self._lock:
             self._drives.add(drive)
             self._threads.drive = self._latest = drive
@@ -212,6 +221,9 @@ class MDiffPlanner(AbstractPlanner):
             self._drive.chauffeur.close([0])
             self._drive.observer.release()
             self._drive.latest = None
+        with self._lock:
+            if not any(drive.chauffeur.driving for drive in self._drives):
+                self._outlived = set(self._unapplied.values())
         return super().generate_planner_report(clear_stats)
 
     def compute_planner_trajectory(self, current_input: PlannerInput) -> InterpolatedTrajectory:

@@ -67,8 +67,11 @@ def secant_guidance(displacement: Callable[[Tensor, Tensor], Tensor], reference:
 def guide(clean: Tensor, guidance: Guidance) -> Tensor:
     """The guidance term of PlannerRFT Eq. 5, -grad (Psi_lat + Psi_lon), added to the prediction `clean` [B, K, ...].
 
-    Each energy is the square of what is `missing` along its axis. So one Newton step brings both to zero, and there is
-    no strength to choose.
+        Psi = (axis . (clean - target))^2
+
+    This is our form of each energy. The paper's is the mean of the squared errors over time, and ours is the square of
+    their weighted mean, so the network keeps the plan's shape. One Newton step brings both of ours to zero, and there
+    is no strength to choose.
     """
     missing = ((guidance.target - clean.flatten(2))[..., None, :] * guidance.axes).sum(-1, keepdim=True)
     return clean + (missing * guidance.axes).sum(-2).view_as(clean)

@@ -20,8 +20,8 @@ def dpm_solver_update(x: Tensor, clean: Tensor, t: float, t_next: float, before:
         x_next = (sigma_next / sigma) x - alpha_next (exp(-h) - 1) D
         D = (1 + h / (2 h_before)) x0 - h / (2 h_before) x0_before
 
-    h is the step in lambda = ln(alpha / sigma), and x0 is `clean`, the prediction at `t`. `before` holds x0_before and
-    its time. The first step has none, and takes D = x0.
+    alpha and sigma scale the signal and the noise at a time, and h is the step in lambda = ln(alpha / sigma). x0 is
+    `clean`, the prediction at `t`. `before` holds x0_before and its time. The first step has none, and takes D = x0.
     """
     step = log_snr(t_next) - log_snr(t)
     if before is not None:

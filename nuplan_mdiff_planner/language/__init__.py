@@ -5,6 +5,7 @@ from .live import Instruction, LiveInterpreter
 from .llm import LLMConfig, LLMError
 from .request import Action, Request
 from .schedule import TimedRequest, resolve_prompts
+from .wording import is_cap
 
 __all__ = [
     "MAX_PROMPT_LENGTH",
@@ -16,6 +17,7 @@ __all__ = [
     "Request",
     "TimedRequest",
     "interpret",
+    "is_cap",
     "read_request",
     "resolve_prompts",
 ]

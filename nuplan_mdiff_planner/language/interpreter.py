@@ -9,10 +9,12 @@ from typing import Optional
 from ..strategy import STRATEGIES, Style
 from .llm import LLMConfig, LLMError, ask_llm
 from .request import GAP_STEPS, INTENSITIES, SPEED_STEPS, Request
+from .wording import is_cap
 
 logger = logging.getLogger(__name__)
 
 MAX_PROMPT_LENGTH = 2000
+_LONG_GAP, _LONG_HEADWAY = 20.0, 2.0  # m and s
 
 
 def check_prompt(text: str) -> None:
@@ -58,13 +60,13 @@ def _read(text: str, styles: Sequence[str], llm: Optional[LLMConfig]) -> Request
 def interpret(text: str, llm: Optional[LLMConfig] = None) -> Optional[Style]:
     """The style that `text` asks for, or None to keep the current one. A failed LLM call is logged, and gives None."""
     try:
-        return _nearest_style(read_request(text, STRATEGIES, llm))
+        return _nearest_style(read_request(text, STRATEGIES, llm), is_cap(text))
     except LLMError as error:
         logger.warning("Keeping the current style: %s", error)
         return None
 
 
-def _nearest_style(request: Request) -> Optional[Style]:
+def _nearest_style(request: Request, caps_speed: bool) -> Optional[Style]:
     """For a caller who has only styles, "slower" is conservative and "closer" is aggressive. Caution comes first."""
     styles = [request.style]
     for boldness, steps in ((request.speed_change, SPEED_STEPS), (-(request.gap_change or 0), GAP_STEPS)):
@@ -73,4 +75,7 @@ def _nearest_style(request: Request) -> Optional[Style]:
             styles.append(Style(strategy="aggressive" if boldness > 0 else "conservative", intensity=intensity))
     if request.action == "overtake":
         styles.append(Style(strategy="aggressive", intensity=INTENSITIES[1]))
+    is_far_back = (request.gap or 0) >= _LONG_GAP or (request.headway or 0) >= _LONG_HEADWAY
+    if not request.style and (is_far_back or request.action == "keep_lane" or (request.speed and caps_speed)):
+        styles.append(Style(strategy="conservative", intensity=INTENSITIES[1]))
     return min(filter(None, styles), key=lambda style: style.strategy == "aggressive", default=None)

@@ -16,6 +16,7 @@ from .phrases import HINTS, LANGUAGES, NAME_STAND_IN, NAMED, NONE, QUESTIONS, RO
 from .quantities import Quantity, find_quantities
 from .request import GAP_STEPS, INTENSITIES, MAX_GAP, MAX_HEADWAY, MAX_SPEED, SPEED_STEPS, Request
 from .spelling import Speller
+from .wording import asks_to_change_lane
 
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
 MIN_CONFIDENCE = 0.75
@@ -23,7 +24,9 @@ MIN_CONFIDENCE = 0.75
 MIN_BOLD_CONFIDENCE = 0.85
 BOLD = {"aggressive", NAMED, "set_speed", "faster", "set_gap", "closer", "resume", "overtake"}
 # Doubt about which of these is meant is no doubt that one is, so they pool their confidence.
-KIN = (("aggressive", "faster"), ("conservative", "slower", "farther"), ("stop", "pull_over"))
+_HALTS = ("stop", "pull_over")
+KIN = (("aggressive", "faster"), ("conservative", "slower", "farther"), _HALTS)
+_LEAST_HALT_SHARE = 0.2  # two actions in one text split the confidence; a halt with this much of it takes it all
 # The network can miss the negation in these, and read the opposite.
 _NO_FASTER = re.compile(r"\b(don'?t|do not|never) (go |drive )?(any )?(faster|quicker|speed up|accelerate)\b")
 _MODE = re.compile(r"\b(mode|style|strategy|modus|stil|modo|estilo)\b|模式|风格|モード|スタイル", re.IGNORECASE)
@@ -80,6 +83,8 @@ class LocalInterpreter:
         style, speed, gap, action = _sure_answers(scores)
         if _NO_FASTER.search(text):
             style, speed = (NONE if label in ("aggressive", "faster") else label for label in (style, speed))
+        if action == "keep_lane" and asks_to_change_lane(text):  # no action stands for a change with no side
+            action = NONE
         degrees = {topic: int(scores[f"{topic}_degree"].argmax()) for topic in ("style", "speed", "gap")}
         numbers = {}  # by role; of two, the later is a correction
         for quantity in quantities:
@@ -110,6 +115,9 @@ def _sure_answers(scores: Tensors) -> list[str]:
     }
     for kin in KIN:
         confidence[max(kin, key=confidence.__getitem__)] = sum(confidence[label] for label in kin)
+    halt = max(_HALTS, key=confidence.__getitem__)
+    if confidence[halt] >= _LEAST_HALT_SHARE:
+        confidence[halt] = max(confidence[halt], 1 - float(scores["action"][0].softmax(0)[0]))
     best = (max(labels[1:], key=confidence.__getitem__) for labels in TOPICS.values())
     return [
         label if confidence[label] >= (MIN_BOLD_CONFIDENCE if label in BOLD else MIN_CONFIDENCE) else NONE

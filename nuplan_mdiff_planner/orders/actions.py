@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from simulator_accel.kernel_api import FAR, NONE
 
-from ..scene.layout import MANOEUVRE, REFUSAL
+from ..scene.layout import MANOEUVRE, REFUSAL, STAY
 from ..scene.wishes import ORDER
 from .receipt import Receipt
 from .situation import Situation
@@ -66,7 +66,8 @@ class LaneChange(Action):
     def is_done(self, now: Situation) -> bool:
         if self._has_begun and now.own.manoeuvre not in (self._there, self._back):
             return True
-        self._has_begun, self._refusal = now.own.manoeuvre == self._there, int(now.own.refusal)
+        is_ours = self._has_begun or now.own.option != STAY  # and not an earlier change that is still under way
+        self._has_begun, self._refusal = is_ours and now.own.manoeuvre == self._there, int(now.own.refusal)
         self.order = ORDER.keep_lane if self._has_begun else self._asked  # or a second change would follow
         return False
 

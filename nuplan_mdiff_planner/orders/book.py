@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..language import Request
-from ..scene.layout import MANOEUVRE
+from ..scene.layout import MANOEUVRE, STAY
 from ..scene.shifted_line import NARROWEST_LANE
 from ..scene.wishes import ORDER, Wishes
 from .actions import ACTIONS, Action, Halt, LaneChange
@@ -13,6 +13,7 @@ from .situation import Situation, kerb_side
 
 _STAY_SECONDS = 5.0  # in an ordered lane, before the planner may choose another
 _LEAST_GAIN = 0.02  # for which an ordered overtake is begun; see `Wishes.least_gain`
+_LEAST_SEARCHING_SPEED = 5.0  # m/s; a car that looks for a place to pull over speeds up to no more than this
 _HALTS = (ORDER.stop, ORDER.pull_over)
 
 
@@ -23,6 +24,7 @@ class OrderBook:
         self._standing = ORDER.none  # what holds while there is no action: a halt, or keeping the lane
         self._keeping: Receipt | None = None  # the order to keep the lane
         self._staying_until, self._kerb = 0.0, Wishes().kerb
+        self._searching_speed = _LEAST_SEARCHING_SPEED
 
     @property
     def is_watching(self) -> bool:
@@ -33,12 +35,16 @@ class OrderBook:
         order = self._action.order if self._action else self._standing
         if order == ORDER.none and seconds < self._staying_until:
             order = ORDER.keep_lane
-        wishes = styles_own._replace(**self.pace._asdict(), order=order, kerb=self._kerb)
+        speed, gap, headway, is_cap, _ = self.pace
+        if order == ORDER.pull_over and not 0 < speed < self._searching_speed:
+            speed, is_cap = self._searching_speed, True
+        pace = {"speed": speed, "is_cap": is_cap, "gap": gap, "headway": headway}
+        wishes = styles_own._replace(**pace, order=order, kerb=self._kerb)
         return wishes._replace(least_gain=_LEAST_GAIN) if order == ORDER.overtake else wishes
 
     def take(self, receipt: Receipt, request: Request, now: Situation, seconds: float, has_effect: bool) -> None:
         """Applies a request's orders. `has_effect` says that the style has changed for it."""
-        before, self.pace = self.pace, self.pace.after(request, now)
+        before, self.pace = self.pace, self.pace.after(request, now, receipt.is_cap)
         for shortfall in self.pace.shortfalls(request, now):
             receipt.note(shortfall)
         if self.pace != before and (request.speed_change or request.gap_change):
@@ -68,10 +74,12 @@ class OrderBook:
             self._standing, self._keeping, self._staying_until = ORDER.none, None, 0.0
         if action == "keep_lane":
             self._standing, self._keeping = ORDER.keep_lane, receipt
+            if now.own.manoeuvre != MANOEUVRE.keep_lane and now.own.option == STAY:
+                receipt.note("a manoeuvre has begun, and is completed first")
         elif action != "resume":
             self._action = ACTIONS[action](getattr(ORDER, action), receipt, seconds)
         if action == "pull_over":
-            self._kerb = kerb_side(now.road_map)
+            self._kerb, self._searching_speed = kerb_side(now.road_map), max(now.own.speed, _LEAST_SEARCHING_SPEED)
 
     def follow(self, now: Situation, seconds: float) -> None:
         """Notes what a step's decision has done for the orders."""

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Callable, Literal
 
-from ..language import Request, TimedRequest
+from ..language import Request, TimedRequest, is_cap
 
 Status = Literal["pending", "under way", "applied", "finished", "refused", "replaced", "unfinished", "not understood"]
 _QUOTED_LENGTH = 120
@@ -20,6 +20,7 @@ class Receipt:
 
     def __init__(self, text: str, request: Request | None, report: Callable[[Receipt], None] | None = None) -> None:
         self.text, self.request, self._report = text, request, report
+        self.is_cap = is_cap(text)  # whether a speed in it is only one to stay under
         self.status: Status = "pending"
         self.reason = ""  # why it, or a part of it, was not carried out
         self.in_force = ""  # what a relative request came to

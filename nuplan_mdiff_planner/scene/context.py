@@ -19,7 +19,7 @@ from .reference_line import add_ceiling, lay_reference_line
 from .right_of_way import choose_stop_line, note_exposure, weigh_waiting
 from .route_context import RouteContext
 from .shifted_line import lane_keeping_box, take_option
-from .wishes import WISH, Wishes
+from .wishes import Wishes
 
 
 @Kernel
@@ -36,7 +36,7 @@ def read_scene(
     forecast(roads, seen, scene, b)
     choose_stop_line(roads, map_index, ego, scene, b)
     own[OWN.limit] = scene.line[b, STATIONS_BEHIND, LINE.limit]
-    cap_speed(scene.line[b], scene.wishes[b, WISH.speed])
+    cap_speed(ego, boxes, scene.line[b], scene.wishes[b])
     add_ceiling(ego, boxes, scene.line[b], own)
 
     weigh_options(roads, map_index, routes[b], scene, b, lane)
@@ -46,7 +46,7 @@ def read_scene(
         if scene.options[b, option, OPTION.cost] < scene.options[b, cheapest, OPTION.cost]:
             cheapest = option
     take_option(roads, seen, routes[b], scene, b, cheapest if taken[b] == NONE else taken[b])
-    cap_speed(scene.line[b], scene.wishes[b, WISH.speed])
+    cap_speed(ego, boxes, scene.line[b], scene.wishes[b])
     keep_gap(scene, b)
     stop_as_ordered(own)
     add_ceiling(ego, boxes, scene.line[b], own)

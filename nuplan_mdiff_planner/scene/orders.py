@@ -29,6 +29,7 @@ from .lane_choice import can_stay_in, choose_lane
 from .layout import CONTROL, FUTURE, LINE, MANOEUVRE, OBJECT, OPTION, OWN, REFUSAL, STATIONS, STAY, STOP, Scene
 from .manoeuvres import ORDER_VALUE, neighbour, offer_change, option_on
 from .memory import MEMORY
+from .reference_line import cruise_speed
 from .shifted_line import ALONG_COSINE, lane_beside
 from .wishes import ORDER, WISH
 
@@ -67,10 +68,15 @@ def ordered_lane(
 
 
 @scalar
-def cap_speed(line: Array, speed: float) -> None:
-    for station in range(STATIONS if speed > 0 else 0):
+def cap_speed(ego: Array, boxes: Array, line: Array, wishes: Array) -> None:
+    """Where the map has no limit, a speed to drive at becomes the limit. A mere cap does so only if it binds."""
+    speed = wishes[WISH.speed]
+    if speed <= 0:
+        return
+    is_idle = wishes[WISH.is_cap] and speed > cruise_speed(ego, boxes)
+    for station in range(STATIONS):
         limit = line[station, LINE.limit]
-        line[station, LINE.limit] = min(speed, limit if limit > 0 else _FASTEST)
+        line[station, LINE.limit] = min(speed, limit if limit > 0 else 0.0 if is_idle else _FASTEST)
 
 
 @scalar

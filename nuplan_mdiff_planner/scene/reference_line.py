@@ -142,7 +142,7 @@ def add_directions(line: Array) -> None:
 
 
 @scalar
-def _cruise_speed(ego: Array, boxes: Array) -> float:
+def cruise_speed(ego: Array, boxes: Array) -> float:
     """The speed for a road without a limit: keep up with the two fastest vehicles going the same way."""
     cos, sin = math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])
     fastest = second = 0.0
@@ -178,7 +178,7 @@ def add_ceiling(ego: Array, boxes: Array, line: Array, own: Array) -> None:
 
     It only lowers a ceiling that the line has. Arrival times leave out the stop.
     """
-    cruise = _cruise_speed(ego, boxes)
+    cruise = cruise_speed(ego, boxes)
     stop = (
         min(own[OWN.stop_line] - _STOP_SHORT, own[OWN.road_end] - _ROAD_END_MARGIN, own[OWN.waiting_place])
         - own[OWN.front]

@@ -29,6 +29,7 @@ class Wishes(NamedTuple):
     gap_seconds: Any = 1.0  # that other traffic must be left behind the ego in a lane that it enters
     left_bias: Any = 0.0  # in metres of progress; it settles a tie between the two sides
     speed: Any = 0.0  # m/s to drive at, or 0
+    is_cap: Any = False  # whether that speed may only lower the one that the car would choose
     gap: Any = 0.0  # m to keep behind the vehicle ahead
     headway: Any = 0.0  # s more, for each m/s
     order: Any = ORDER.none

@@ -69,6 +69,8 @@ class Dataset:
         self.root = Path(root).expanduser().resolve()
         self.maps_root = find_maps_root(self.root)
         splits = find_splits(self.root)
+        if not splits and (self.root / "episodes").is_dir():
+            raise FileNotFoundError(f"{self.root} is a cache, but this needs the data root that holds nuplan-v1.1/")
         if not splits:
             raise FileNotFoundError(f"there are no .db logs in any split of {self.root / 'nuplan-v1.1'}")
         if split is None and len(splits) > 1:

@@ -36,14 +36,17 @@ def _held_colour(roads: Roads, logs: Logs, episode: int, step: int, lane: int) -
 
 @scalar
 def _colour(roads: Roads, logs: Logs, episode: int, step: int, connectors: Array) -> int:
-    """Connectors overlap where they begin. The one on the expert's route decides, or else the most permissive."""
-    mildest = COLOUR.red
+    """Connectors overlap where they begin. The most permissive decides, of those on the expert's route if any is.
+
+    That route has several where the log ends before they part.
+    """
+    mildest, mildest_on_route = COLOUR.red, COLOUR.red + 1
     for i in range(1, connectors[0] + 1):
         colour = _held_colour(roads, logs, episode, step, connectors[i])
         if _on_expert_route(roads, logs.expert_route[episode], connectors[i]):
-            return colour
+            mildest_on_route = min(mildest_on_route, colour)
         mildest = min(mildest, colour)
-    return mildest
+    return mildest_on_route if mildest_on_route <= COLOUR.red else mildest
 
 
 @scalar

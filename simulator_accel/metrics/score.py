@@ -91,7 +91,7 @@ def tally_step(
 
 @scalar
 def _direction_compliance(roads: Roads, trace: Array, lanes: Array, window: int) -> float:
-    """Judges the worst distance driven against a lane in any `window` steps."""
+    """Scores the worst distance driven against a lane in any `window` steps."""
     lane, arc_before, recent, worst = (lanes[0, 1] if lanes[0, 0] > 0 else NONE), -1.0, 0.0, 0.0
     for step in range(len(trace)):
         gain = 0.0
@@ -158,7 +158,7 @@ def score_drive(roads: Roads, logs: Logs, episode: int, step: int, ledger: Ledge
 def score_step(roads: Roads, logs: Logs, episode: int, step: int, ledger: Ledger, b: int, metrics: Array) -> None:
     """The same terms for the latest step alone, whose aggregate is PlannerRFT's step reward.
 
-    Collisions, leaving the road and red lights stay on the record. Progress is against the expert's up to now.
+    A collision, leaving the road or a red light counts at later steps too. Progress is against the expert's so far.
     """
     tally, trace, lanes = ledger.tally[b], ledger.trace[b, : step + 1], ledger.lanes[b, : step + 1]
     expert_metres = logs.expert_progress[logs.info[episode, INFO.start_frame] + step]

@@ -57,13 +57,42 @@ def test_relative_speeds_add_up():
     assert str(receipts[0][0]) == "The prompt 'words' [speed -3.0 m/s]: applied at 0.0 s (now 7.0 m/s)"
 
 
-def test_faster_with_no_speed_in_force_is_a_bolder_style():
+@pytest.mark.parametrize(("words", "fastest"), [("stay under 72 km/h", 14), ("drive at 72 km/h", 20)])
+def test_where_the_map_has_no_limit_only_a_target_speeds_the_car_up(words, fastest):
+    policy = PlannerConfig().policy()
+    policy.prompts = (TimedRequest(0, words, Request(speed=20)),)
+    egos, _ = told([episode((), street(limit=math.nan), 12, 100, OPEN)], policy=policy)
+    assert egos[0, :, EGO.speed].max() == pytest.approx(fastest, abs=1)
+
+
+def test_slower_never_leaves_the_car_crawling_and_base_takes_it_back():
+    scenes = [episode(speed=speed, start=OPEN, steps=140) for speed in (1.2, 4, 6)]
+    egos, _ = told(scenes, (0, {"speed_change": -3}), (8, {"strategy": "base", "intensity": 1}))
+    assert egos[:, 79, EGO.speed] == pytest.approx([12, 12, 5], abs=0.6)
+    assert egos[:, -1, EGO.speed].min() > 12.5
+
+
+def test_a_car_that_looks_for_a_place_to_pull_over_does_not_speed_away():
+    parked = [Actor(x, -LANE_WIDTH) for x in range(90, 200, 7)]
+    egos, _ = told([episode(parked, speed=0, start=OPEN)], (0, {"action": "pull_over"}))
+    assert egos[0, :, EGO.speed].max() < 5.3
+
+
+def test_a_second_lane_change_follows_the_first():
+    egos, _ = told(
+        [episode((), street(3, 10), 10, 130, OPEN)], *((time, {"action": "change_right"}) for time in (0, 1))
+    )
+    assert egos[0, -1, EGO.y] == pytest.approx(-2 * LANE_WIDTH, abs=0.3)
+
+
+@pytest.mark.parametrize("strategy", ["conservative", "comfortable"])
+def test_faster_with_no_speed_in_force_is_a_bolder_style(strategy):
     faster = [(0.1 * step, {"speed_change": 3}) for step in range(4)]
-    policy = PlannerConfig(strategy="conservative").policy()
+    policy = PlannerConfig(strategy=strategy).policy()
     (receipts,) = told([episode(steps=5)], *faster, policy=policy)[1]
-    assert [receipt.in_force for receipt in receipts] == ["conservative 20%", "aggressive 60%", "aggressive", ""]
+    assert [receipt.in_force for receipt in receipts] == [f"{strategy} 20%", "aggressive 60%", "aggressive", ""]
     assert receipts[-1].status == "refused"
-    assert policy.style == Style(strategy="conservative")
+    assert policy.style == Style(strategy=strategy)
 
 
 @pytest.mark.parametrize(

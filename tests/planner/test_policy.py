@@ -1,6 +1,11 @@
 import copy
 import dataclasses
 import math
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,3 +207,28 @@ def test_moving_and_rotating_the_world_moves_the_plan(angle):
     other = dataclasses.replace(scene, road_map=road_map, expert=expert, boxes=boxes, goal=moved(scene.goal))
     plans = PlannerConfig().policy()(first_context([scene, other])).plan.numpy()
     np.testing.assert_allclose(plans[1, :, :2], moved(plans[0, :, :2]), atol=0.05)
+
+
+def test_the_manuals_cost_term_needs_only_its_own_file(tmp_path):
+    """Applies the manual's diff to a copy of the package, whose kernels then run as plain Python."""
+    root, package = Path(__file__).parents[2], tmp_path / "nuplan_mdiff_planner"
+    shutil.copytree(root / package.name, package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(root / "checkpoints", package / "checkpoints")
+    diff = (root / "docs/extending.md").read_text().split("```diff\n")[1]
+    field, weight, preference, cost = (line[1:] for line in diff.splitlines()[:12] if line.startswith("+"))
+    source = (package / "safety/costs.py").read_text()
+    for anchor, added in {
+        "    collision: Any": field,
+        "    collision=": weight,
+        "    jerk = jerk_between(": cost,
+    }.items():
+        source = source.replace(anchor, f"{added}\n{anchor}", 1)
+    (package / "safety/costs.py").write_text(source.replace("PREFERENCES = (", f"PREFERENCES = ({preference}"))
+    script = """
+from benchmarks.synthetic import episode
+from nuplan_mdiff_planner.analysis.trace import record
+from nuplan_mdiff_planner.settings import PlannerConfig
+print(record([episode(steps=1)], PlannerConfig().policy(), "")[0].steps[0].terms["cornering"].max())
+"""
+    environment = {**os.environ, "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(root)}
+    assert float(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)) > 0

@@ -8,6 +8,7 @@ import pytest
 
 from nuplan_mdiff_planner.nuplan_names import SCENARIO_TYPES
 from nuplan_mdiff_planner.scenario_filter import choose_scenarios
+from nuplan_mdiff_planner.sources import _as_evaluated, _keys_to_search
 from simulator_accel import Dataset
 from tests.data_roots import edit, real_root
 from tests.planner.test_scenario_filter import devkit_scenarios
@@ -33,6 +34,12 @@ def test_by_default_scenarios_do_not_overlap_and_rare_types_stay(dataset):
     assert rare <= {key.scenario_type for key in keys}
     for key in keys:
         assert key in choose(dataset, scenario_types=[key.scenario_type])
+
+
+def test_explain_names_a_scenario_by_the_type_that_evaluate_gave_it(dataset):
+    for key in choose_scenarios(dataset, None):
+        (found,) = _keys_to_search(dataset, key.token)
+        assert _as_evaluated(dataset, found).scenario_type == key.scenario_type
 
 
 @pytest.mark.parametrize(

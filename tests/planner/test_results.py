@@ -32,7 +32,7 @@ def files(tmp_path):
 def test_the_report_has_types_and_the_worst_scenarios_with_their_causes():
     rows = [row("good", 100), row("0123456789012345", 0, collision_time=3.2, collision_object="bicycle")]
     lines = as_text(Result(scenarios=[*rows, row("red", 98, "stop", red_light_compliance=0)])).splitlines()
-    assert ["turn", "2", "50.0", "98.0", "1"] in [line.split() for line in lines]
+    assert ["turn", "2", "50.0", "635.3", "1"] in [line.split() for line in lines]
     assert " ".join(lines[-2].split()) == "0123456789012345 log turn 0.0 hit a bicycle at 3.2 s"
     assert lines[-1].endswith("red light")
 
@@ -52,7 +52,7 @@ def test_compare_pairs_scenarios_and_names_the_rest(files, capsys):
     assert main(["compare", *files, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["difference"] == 30
-    assert found["interval"] == pytest.approx(1.96 * np.std([96, 0, -6], ddof=1) / 3**0.5)
+    assert found["interval"] == pytest.approx(4.30265 * np.std([96, 0, -6], ddof=1) / 3**0.5)
     assert {name: part["difference"] for name, part in found["by_type"].items()} == {"stop": -6, "turn": 48}
     assert found["by_metric"]["no_ego_at_fault_collisions"]["difference"] == pytest.approx(1 / 3)
     assert [[one["token"] for one in found[f"only_in_{side}"]] for side in "ab"] == [["gone"], ["new"]]

@@ -23,8 +23,9 @@ def vp_sde_loss(
 
         L = L_neighbours + alpha L_ego,    each being    E error(f(x_t, t, scene), x_0)
 
-    x_0 is the label, t is uniform, x_t is the label under the noise of time t, and f is the network. alpha is
-    `ego_weight`. The error is the backbone's own, and counts only where a future is known.
+    x_0 is the label, t is uniform, and x_t = alpha_t x_0 + sigma_t noise, with the scales of `diffusion/schedule.py`.
+    f is the network, and alpha is `ego_weight`. The error is the backbone's own, squared or Huber's, and counts only
+    where a future is known.
     """
     (features, futures, known), shared, device = batch, model.neighbours, generator.device
     clean = torch.cat([futures[:, :shared], futures[:, shared:].expand(-1, _NOISE_DRAWS, -1, -1)], 1)

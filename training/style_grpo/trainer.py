@@ -128,6 +128,7 @@ def style_grpo_loss(
     pi is the head's Gaussian policy, A_i the advantage of candidate i, and rho_i its density under pi over its density
     when it was drawn. The paper's loss is sum_i A_i log pi_i + beta log sigma. Our first term has the same direction of
     steepest gain before the first update, and our second is the KL divergence that the paper says it means.
+    clip keeps rho within `recipe.clip` of 1, and beta is the recipe's weight of the KL term.
 
     Candidates differ by a smooth motion of 16 numbers. For a backbone that predicts motions, pi is their exact density.
     For waypoints it is not: pi treats all 320 numbers as independent. Its gradient stays among the smooth motions, and

@@ -101,7 +101,7 @@ class Track:
     def vehicles(self, stations: np.ndarray, sizes: np.ndarray) -> Boxes:
         """Boxes at (times, vehicles) stations, for the steps of the log. They are absent beyond the track's ends."""
         position, heading = curves.pose_at(self.line, stations)
-        # The margin in time hides the jolt of a vehicle that comes onto the track or leaves it.
+        # The margin in time hides the jerk of a vehicle that comes onto the track or leaves it.
         on_track = minimum_filter1d((stations >= 0) & (stations < self.stations[-1]), 2 * _SPARE_STEPS + 1, axis=0)
         category = np.full(len(sizes), "vehicle")
         return Boxes.driven(category, sizes, position, heading[0], sizes[:, 0], on_track).during(LOGGED)

@@ -127,14 +127,14 @@ function drawPlot(node, plot, index, picked) {
   const x = time => PLOT.left + time / end * (width - PLOT.left - PLOT.right);
   const y = value => PLOT.top + (plot.high - Math.min(value, plot.high)) / (plot.high - plot.low) * (height - PLOT.top - PLOT.bottom);
   const curve = (values, timeOf, style, name = "") => {
-    const moves = values.map((value, i) => value === null || timeOf(i) > end ? ""
-      : `${i && values[i - 1] !== null ? "L" : "M"}${x(timeOf(i))} ${y(value)}h.1`);
+    const moves = values.map((value, i) => timeOf(i) > end ? ""
+      : `${i ? "L" : "M"}${x(timeOf(i))} ${y(value)}h.1`);
     return svg("path", { d: moves.join(""), style, class: name });
   };
   const level = (value, style) => svg("path", { d: `M${x(0)} ${y(value)}H${x(end)}`, style });
   const value = plot.values[index], parts = [
     svg("text", { y: 12, class: "title" }, plot.title),
-    svg("text", { x: x(end), y: 12, "text-anchor": "end", class: "title" }, value === null ? "over 3" : value.toFixed(1)),
+    svg("text", { x: x(end), y: 12, "text-anchor": "end", class: "title" }, value.toFixed(1)),
     ...ticks(0, end, 5).map(time => svg("text", { x: x(time), y: height - 3, "text-anchor": "middle" }, `${time} s`)),
     ...ticks(plot.low, plot.high, 4.5).flatMap(tick => [
       level(tick, "stroke: var(--grid)"), svg("text", { x: x(0) - 5, y: y(tick) + 4, "text-anchor": "end" }, `${tick}`)]),

@@ -157,6 +157,21 @@ def test_timed_prompts_hold_until_changed_and_restart_with_each_scenario(new_pla
         assert styles == ["comfortable", "comfortable", "aggressive", "aggressive"]
 
 
+def test_an_instructed_speed_holds_into_the_next_scenario_and_a_stop_does_not(new_planner, scenario):
+    planner, (start, current) = new_planner(), inputs(scenario)
+    planner.initialize(start)
+    capped = planner.instruct("stay under 18 km/h")
+    while not capped.wait(0.05):
+        planner.compute_trajectory(current)
+    stop = planner.instruct("pull over")
+    planner.generate_planner_report()
+    planner.initialize(start)
+    while not stop.wait(0.05) and stop.status == "pending":
+        planner.compute_trajectory(current)
+    book = planner._drive.chauffeur.books[0]
+    assert (stop.status, book.is_watching, book.pace.speed, book.pace.is_cap) == ("unfinished", False, 5, True)
+
+
 def test_the_style_changes_between_steps(new_planner, scenario):
     planner, (start, current) = new_planner(), inputs(scenario)
     base = first_plan(planner, start, current)

@@ -92,7 +92,10 @@ def test_other_talk_changes_nothing(text: str) -> None:
         ("The baby is asleep", ("comfortable", 0.8)),
         ("OK, back to normal now", ("base", 1.0)),
         ("Play some fast music", None),
-        ("stay under 40 km/h", None),
+        ("stay under 40 km/h", ("conservative", 0.8)),
+        ("don't overtake", ("conservative", 0.8)),
+        ("keep 50 metres from the car ahead", ("conservative", 0.8)),
+        ("drive at 90 km/h", None),
     ],
 )
 def test_interpret_gives_the_nearest_style(text: str, expected: Optional[tuple[str, float]]) -> None:
@@ -139,3 +142,10 @@ def test_fitting_trains_every_tensor_of_the_bundled_adapter(monkeypatch: pytest.
         name: tensor.shape for name, tensor in load_file(ADAPTER).items()
     }
     assert all(torch.isfinite(tensor).all() and tensor.any() for tensor in adapter.values())
+
+
+def test_a_halt_is_not_lost_beside_another_action_and_a_change_with_no_side_is_not_its_opposite() -> None:
+    for text in ("change to the right lane and stop", "overtake that truck and then pull over"):
+        assert asked(text).get("action") in ("stop", "pull_over")
+    assert asked("change lane when it's safe") == asked("車線変更して") == {}
+    assert asked("don't change lanes") == asked("車線変更しないで") == {"action": "keep_lane"}
