@@ -31,7 +31,11 @@ def govern(context: SceneContext, decision: Decision, sees_stop_lines: bool) -> 
         selected = context.select(rows)
         plans, driving = stopping_plans(selected)[:, FIRM], (~halts[rows]).nonzero()[:, 0]
         if len(driving):
-            plans[driving] = fallback_driver(selected.select(driving)).plan
+            smooth, speeds = fallback_driver(selected.select(driving)).plan, own[rows[driving], OWN.speed]
+            # A smooth plan cannot end a brisk acceleration in time, so the car then brakes for a step.
+            bound = ordered[rows[driving]] + _TOLERANCE
+            overshoots = (bound > _TOLERANCE) & (speeds < bound) & (aimed_speeds(smooth) > bound)
+            plans[driving[~overshoots]] = smooth[~overshoots]
         ours, theirs = (
             check_plans(selected, part[:, None])[:, 0, TERM.unsafe] for part in (plans, decision.plan[rows])
         )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ..columns import COLOUR, EGO_HALF_LENGTH, LIGHT_HOLD_STEPS, STEP_SECONDS
 from ..episode import INFO, Logs, light_rows
+from ..geometry import ego_rectangle
 from ..launch import Array, scalar
 from ..road_map import LANE, Roads
-from ..road_queries import leads_to, light_colour
+from ..road_queries import lane_holds, leads_to, light_colour
 from .comfort import TRACE
 from .lanes import on_connector
 
@@ -15,11 +16,14 @@ _BRAKING = 3.5  # m/s2, inside the comfort bound
 
 
 @scalar
-def _on_expert_route(roads: Roads, route: Array, lane: int) -> bool:
+def _on_expert_route(roads: Roads, logs: Logs, episode: int, lane: int) -> bool:
+    """Where a log ends before two connectors part, nuPlan's route has either. So each counts."""
+    route, info = logs.expert_route[episode], logs.info[episode]
     for i in range(1, route[0] + 1):
         if roads.lanes[route[i], LANE.block] == roads.lanes[lane, LANE.block]:
             return True
-    return False
+    last = ego_rectangle(logs.expert[info[INFO.start_frame] + info[INFO.steps]])
+    return lane_holds(roads, info[INFO.map], lane, last.x, last.y)
 
 
 @scalar
@@ -36,14 +40,11 @@ def _held_colour(roads: Roads, logs: Logs, episode: int, step: int, lane: int) -
 
 @scalar
 def _colour(roads: Roads, logs: Logs, episode: int, step: int, connectors: Array) -> int:
-    """Connectors overlap where they begin. The most permissive decides, of those on the expert's route if any is.
-
-    That route has several where the log ends before they part.
-    """
+    """Connectors overlap where they begin. The most permissive decides, of those on the expert's route if any is."""
     mildest, mildest_on_route = COLOUR.red, COLOUR.red + 1
     for i in range(1, connectors[0] + 1):
         colour = _held_colour(roads, logs, episode, step, connectors[i])
-        if _on_expert_route(roads, logs.expert_route[episode], connectors[i]):
+        if _on_expert_route(roads, logs, episode, connectors[i]):
             mildest_on_route = min(mildest_on_route, colour)
         mildest = min(mildest, colour)
     return mildest_on_route if mildest_on_route <= COLOUR.red else mildest

@@ -50,6 +50,13 @@ def test_a_speed_is_kept_and_never_lifts_the_limit(safety_check):
     assert ["limit is lower" in row[0].reason for row in receipts] == [False, False, True, False]
 
 
+def test_a_cap_that_comes_during_a_brisk_start_is_not_overshot():
+    scenes = [episode(speed=speed, start=OPEN, steps=50) for speed in (3.6, 3.9, 4.2, 4.5)]
+    egos, _ = told(scenes, (2, {"speed": 7}))
+    reached = egos[egos[:, 20, EGO.speed] < 7]
+    assert len(reached) > 1 and 6.9 < reached[..., EGO.speed].max() <= 7.3
+
+
 def test_relative_speeds_add_up():
     changes = (0, {"speed_change": -3}), (3, {"speed_change": -1.5}), (8, {"speed_change": 3})
     egos, receipts = told([episode(start=OPEN, steps=130)], *changes)
