@@ -37,6 +37,7 @@ LONGEST_GAP = 100.0  # m; a vehicle much further ahead is not tracked
 _FASTEST = 36.0  # m/s where the map has no limit
 _SETTLING_SECONDS = 1.3  # in which an error in the gap is to be made up
 _RESPONSE_SECONDS = 1.6  # in which the ego takes on a new speed
+_FEEDBACK_SECONDS = 1.5  # m/s for each m/s2 by which it accelerates more than that
 _CLOSING_BRAKING = 1.2  # m/s2 with which the ego may have to end its approach
 _DROPPING_BACK = 3.0  # m/s under the leader's speed, and under the ego's own, by which a gap is opened
 _BISECTIONS = 12
@@ -100,6 +101,8 @@ def keep_gap(scene: Scene, b: int) -> None:
     closing = clip(spare / _SETTLING_SECONDS, -_DROPPING_BACK, math.sqrt(2 * _CLOSING_BRAKING * max(spare, 0.0)))
     # A change of speed also changes the gap that a headway asks for, so a long headway needs less of one.
     change = (now[FUTURE.speed_along] + closing - own[OWN.speed]) / max(wishes[WISH.headway] / _RESPONSE_SECONDS, 1.0)
+    # The network also follows the leader's forecast acceleration, which would carry it past the ordered gap.
+    change -= _FEEDBACK_SECONDS * (own[OWN.acceleration] - change / _RESPONSE_SECONDS) * (wishes[WISH.headway] > 0)
     speed = max(own[OWN.speed] + max(change, -_DROPPING_BACK), 0.0)
     objects, frame = scene.objects[b, i : i + 1], scene.futures[b, 0, i : i + 1]
     shortest, longest = about[OBJECT.gap], about[OBJECT.gap] + max(gap, 0.0) + LONGEST_GAP
