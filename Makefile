@@ -1,8 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The release that the bundled weights were made and tested with. Python 3.9 gets the newest that it can.
-TORCH ?= 'torch==2.13.0; python_version >= "3.10"'
 
 # Diffusion Planner's own code, which the importer is tested against, imports these two. They are installed without
 # their requirements, which would replace torch and bring a second OpenCV and a NumPy that breaks the devkit.
@@ -31,7 +29,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet $(TORCH) --editable .
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 $(VENV)/.installed-gpu: $(VENV)/.installed
@@ -39,6 +37,6 @@ $(VENV)/.installed-gpu: $(VENV)/.installed
 	touch $@
 
 $(VENV)/.installed-dev: setup.cfg Makefile | $(BIN)/pip
-	$(BIN)/pip install --quiet $(TORCH) $(PEER_IMPORTS) --editable '.[nuplan,sumo,cuda,dev]'
+	$(BIN)/pip install --quiet $(PEER_IMPORTS) --editable '.[nuplan,sumo,cuda,dev]'
 	$(BIN)/pip install --quiet --no-deps $(PEER)
 	touch $@ $(VENV)/.installed

@@ -91,6 +91,7 @@ class RunFolder:
         if self._shard_count % cluster.size:
             raise ValueError(f"{cluster.size} processes cannot share the recipe's {recipe.shards} shards evenly")
         self.shards, self._window = cluster.share(self._shard_count), recipe.window
+        self._whole: tuple[Cache, TrainingSet] | None = None
         weights = start and save({name: tensor.cpu() for name, tensor in start.model.state_dict().items()})
         names = " ".join(path.name for cache in caches for path in cache.paths)
         inputs.update(shards=self._shard_count, scenarios=sum(map(len, caches)), data=_digest(names.encode()))
@@ -119,8 +120,12 @@ class RunFolder:
         return torch.Generator(self._cluster.device).manual_seed(int(seed))
 
     def window(self, cache: Cache, turn: int, shard: int) -> TrainingSet:
-        """No scenario comes round again, in any shard, before all have been used."""
-        return TrainingSet.window(cache, self._window, turn * self._shard_count + shard, self.generator())
+        """No scenario comes round again, in any shard, before all have been used. A cache that fits is read once."""
+        if self._whole and self._whole[0] is cache:
+            return self._whole[1]
+        data = TrainingSet.window(cache, self._window, turn * self._shard_count + shard, self.generator())
+        self._whole = (cache, data) if len(cache) <= self._window else None
+        return data
 
     def progress(self, title: str, done: int, total: int, unit: str) -> Iterator[int]:
         self._bar = tqdm(range(done, total), title, total, initial=done, unit=unit, disable=self._cluster.rank > 0)

@@ -21,7 +21,7 @@ from .teacher import teach
 
 Labelled = Iterator[tuple[list[Samples], Tensor]]  # the views of each row, and which rows are worth keeping
 
-_MOST_ROWS = 128
+_MOST_ROWS = {"cpu": 128, "cuda": 8192}  # more fall out of a CPU's cache, but a GPU takes as long for a few
 _LARGEST = torch.finfo(torch.half).max
 LEAST_LOGGED_STEPS = 30  # of a logged future that is worth learning from
 STEPS_PER_SCENARIO = 120  # about as many as one drive gives labels for
@@ -36,10 +36,9 @@ class Drives(NamedTuple):
     stride: int  # steps between labels
     perturbation_rate: float
 
-    @property
-    def rows(self) -> int:
+    def rows(self, device: torch.device) -> int:
         """Drives at once: few enough that each gets far into its scenario."""
-        return min(max(self.states * self.stride // STEPS_PER_SCENARIO, 4), _MOST_ROWS)
+        return min(max(self.states * self.stride // STEPS_PER_SCENARIO, 4), _MOST_ROWS[device.type])
 
 
 def _perturb(egos: Tensor, chances: Tensor, generator: torch.Generator) -> None:
@@ -59,7 +58,8 @@ def from_teacher(
     data: TrainingSet, model: Backbone, student: Driver | None, drives: Drives, generator: torch.Generator
 ) -> Labelled:
     """Half of the rows have reactive traffic. The student, if there is one, drives three in four."""
-    env, rows = data.environment(drives.rows, 0.5, generator), torch.arange(drives.rows, device=data.device)
+    rows = torch.arange(drives.rows(data.device), device=data.device)
+    env = data.environment(len(rows), 0.5, generator)
     seen, by_student = env.simulation.observation, rows % 4 > 0
     while True:
         _perturb(seen.ego, drives.perturbation_rate + 0.3 * (seen.status[:, STATUS.step] == 0), generator)
@@ -69,7 +69,7 @@ def from_teacher(
         views = model.label(env.simulation, context, Target(plans, torch.full_like(rows, PLAN_POSES), motions))
         # Waiting is common, and teaches little.
         moving = (seen.ego[:, EGO.speed] > 0.2) | (motions[:, 0, MOTION.acceleration] > 0)
-        yield views, moving | (uniform(drives.rows, generator) < 0.3)
+        yield views, moving | (uniform(len(rows), generator) < 0.3)
         if student is not None:
             plans[by_student] = student(context).plan[by_student]
         drive_on(env, plans, drives.stride)
@@ -79,7 +79,7 @@ def from_log(data: TrainingSet, model: Backbone, drives: Drives, generator: torc
     """Every scenario is driven once before any is driven again."""
     if data.scenarios.most_steps < LEAST_LOGGED_STEPS:
         raise ValueError("learning from the logged driver needs scenarios of at least 3 s")
-    for episodes in itertools.cycle(uniform(len(data.scenarios), generator).argsort().split(drives.rows)):
+    for episodes in itertools.cycle(uniform(len(data.scenarios), generator).argsort().split(drives.rows(data.device))):
         simulation = Simulation(data.scenarios, "replay", episodes)
         egos = simulation.observation.ego
         while steps_left(simulation).max() >= LEAST_LOGGED_STEPS:
