@@ -1,6 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Without a bound, pip goes back to an old torch in order to take the newest CUDA toolkit.
+TORCH ?= 'torch>=2.16'
 
 # Diffusion Planner's own code, which the importer is tested against, imports these two. They are installed without
 # their requirements, which would replace torch and bring a second OpenCV and a NumPy that breaks the devkit.
@@ -29,7 +31,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet $(TORCH) --editable .
 	touch $@
 
 $(VENV)/.installed-gpu: $(VENV)/.installed
@@ -37,6 +39,6 @@ $(VENV)/.installed-gpu: $(VENV)/.installed
 	touch $@
 
 $(VENV)/.installed-dev: setup.cfg Makefile | $(BIN)/pip
-	$(BIN)/pip install --quiet $(PEER_IMPORTS) --editable '.[nuplan,sumo,cuda,dev]'
+	$(BIN)/pip install --quiet $(TORCH) $(PEER_IMPORTS) --editable '.[nuplan,sumo,cuda,dev]'
 	$(BIN)/pip install --quiet --no-deps $(PEER)
 	touch $@ $(VENV)/.installed

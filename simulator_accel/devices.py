@@ -29,7 +29,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
 def _check_compiler() -> None:
     extra = f"cuda{str(torch.version.cuda).partition('.')[0]}"  # torch runs here, so its CUDA suits the driver
     remedy = f"pip install 'nuplan-mdiff-planner[{extra}]'"
-    missing = ValueError(f"Numba finds no CUDA compiler: {remedy}, or on Python 3.9 install a CUDA toolkit")
+    missing = ValueError(f"Numba finds no CUDA compiler: {remedy}, on Python 3.10 to 3.14")
     try:
         from numba import cuda
 
