@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import gc
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
@@ -24,8 +23,6 @@ class _LinkOnlyLibrary(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        defined = [function for function in module.functions if not function.is_declaration]
-        super()._optimize_functions(SimpleNamespace(functions=defined))  # Numba builds a pipeline for each of them
 
     def _optimize_final_module(self) -> None:
         pass
