@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from importlib import metadata
@@ -81,13 +82,14 @@ class Doctor:
         if unmet:
             remedy = "run `pip install '.[nuplan]'` in this project's folder"
             return NOTE if self._has_devkit else PROBLEM, f"needs {', '.join(unmet)}: {remedy}"
-        return OK, f"{root}, with Hydra {_version('hydra-core')}"
+        launcher = "; start its scripts with `python -m nuplan_mdiff_planner.devkit.launch SCRIPT`"
+        return OK, f"{root}, with Hydra {_version('hydra-core')}" + launcher * (sys.version_info >= (3, 14))
 
     def nuboard(self) -> tuple[str, str]:
         majors = [str(_version(name)).partition(".")[0] for name in ("bokeh", "numpy")]
         if majors == ["2", "1"] and _version("selenium") and _version("nest_asyncio"):
             return OK, f"bokeh {_version('bokeh')}"
-        return NOTE, "it needs bokeh 2, NumPy 1 and selenium: run `pip install '.[nuboard]'` in this project's folder"
+        return NOTE, "it needs bokeh 2, NumPy 1 and selenium: run `pip install '.[nuboard]'`, on Python 3.12 or earlier"
 
     def data(self) -> tuple[str, str]:
         from simulator_accel import Dataset

@@ -88,7 +88,8 @@ def _command(run: DevkitRun, output: Path) -> list[str]:
         "main_callback.metric_file_callback.delete_scenario_metric_files=false",  # they let a run resume
         *(pool if run.workers > 1 else ["worker=sequential"]),
     ]
-    return [sys.executable, str(devkit_root() / SCRIPT), *merged(ours, run.overrides.passed_on)]
+    launcher = [sys.executable, "-m", f"{__package__}.launch"]
+    return [*launcher, str(devkit_root() / SCRIPT), *merged(ours, run.overrides.passed_on)]
 
 
 def _remove(output: Path, *patterns: str) -> None:

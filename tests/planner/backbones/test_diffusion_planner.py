@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import re
+import zipfile
 
 import numpy as np
 import pytest
@@ -68,8 +69,10 @@ def test_the_command_imports_either_set_of_weights_and_overwrites_nothing(peer_f
 def test_a_single_gpu_checkpoint_with_its_numpy_loss_is_imported(peer_files, tmp_path, numpy_core):
     saved, model = torch.load(peer_files / "latest.pth"), tmp_path / "model.pth"
     weights = {name.removeprefix("module."): tensor for name, tensor in saved["ema_state_dict"].items()}
-    torch.save({"loss": np.mean([0.1, 0.2]), "ema_state_dict": weights}, model, _use_new_zipfile_serialization=False)
-    model.write_bytes(re.sub(rb"numpy\._?core", numpy_core, model.read_bytes(), count=1))
+    torch.save({"loss": np.mean([0.1, 0.2]), "ema_state_dict": weights}, tmp_path / "saved.pth")
+    with zipfile.ZipFile(tmp_path / "saved.pth") as source, zipfile.ZipFile(model, "w") as renamed:
+        for name in source.namelist():
+            renamed.writestr(name, re.sub(rb"numpy\._?core", numpy_core, source.read(name), count=1))
     assert main(["import-checkpoint", str(model), str(peer_files / "args.json"), "--out", str(tmp_path / "out")]) == 0
     imported, expected = (
         load_checkpoint(path).model for path in (tmp_path / "out", peer_files / "imported.safetensors")

@@ -26,6 +26,8 @@ from tests.planner.devkit.moving import Move, moved_copy
 from tests.planner.devkit.steps import first_plan, inputs, poses
 from tests.scenes import scrambled_waypoints
 
+LAUNCHER = [sys.executable, "-m", "nuplan_mdiff_planner.devkit.launch"]
+
 
 def test_the_devkit_path_and_the_file_path_give_the_same_plan(new_planner, scenario, generated_root):
     episode = Dataset(generated_root).episodes()[0]
@@ -71,7 +73,7 @@ def test_a_relative_checkpoint_is_found_after_hydra_changes_directory(devkit, tm
     )
     (tmp_path / "run.py").write_text(code)
     environment = {**os.environ, "PYTHONPATH": devkit}
-    printed = subprocess.check_output([sys.executable, "run.py"], cwd=tmp_path, env=environment, text=True)
+    printed = subprocess.check_output([*LAUNCHER, "run.py"], cwd=tmp_path, env=environment, text=True)
     assert printed.count("mine.safetensors") == 1
     assert printed.endswith(f"{tmp_path / 'mine.safetensors'}\n")
 
@@ -197,7 +199,7 @@ def test_run_simulation_stops_at_an_unknown_key(devkit, generated_root, tmp_path
     }
     command = [
         *(
-            sys.executable,
+            *LAUNCHER,
             devkit / "nuplan/planning/script/run_simulation.py",
             "+simulation=closed_loop_nonreactive_agents",
         ),
