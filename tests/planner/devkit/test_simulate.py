@@ -34,6 +34,8 @@ def test_a_peers_open_loop_run_on_real_logs_is_stopped_resumed_and_compared(
         while process.poll() is None and not any(out.rglob("*.done")):
             time.sleep(0.01)
         children = psutil.Process(process.pid).children(recursive=True)
+        # Python's own resource tracker ends only after its parent has.
+        children = [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
         process.terminate()
     assert (process.returncode, len(children) > 0, any(child.is_running() for child in children)) == (143, True, False)
 
