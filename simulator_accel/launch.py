@@ -9,9 +9,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 from array import array
-from concurrent.futures import ThreadPoolExecutor
 from types import FunctionType
 from typing import Any, Callable, TypeVar
 
@@ -22,6 +20,7 @@ from numba.extending import overload
 from .arguments import Layout, as_numpy, pack
 from .compiling import SCALAR_OPTIONS
 from .kernel_cache import cached_jit
+from .threads import thread_pool
 
 # A torch tensor outside a kernel, and the array that shares its memory inside one.
 Array = Any
@@ -87,7 +86,7 @@ class Kernel:
                 loop(count * chunk // chunks, count * (chunk + 1) // chunks, address)
 
         # The caller works too, since a helper can be slow to start while torch's idle threads are spinning.
-        helpers = [_thread_pool(os.getpid(), threads - 1).submit(work) for _ in range(threads - 1)]
+        helpers = [thread_pool(threads - 1).submit(work) for _ in range(threads - 1)]
         try:
             work()
         finally:  # even after Ctrl-C, since the helpers hold bare addresses of the caller's tensors
@@ -148,11 +147,6 @@ def _numba_stream(device: torch.device, handle: int) -> Any:
     from numba import cuda
 
     return cuda.external_stream(handle)
-
-
-@functools.cache
-def _thread_pool(process: int, threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads)
 
 
 def _fingerprint(body: Callable[..., None], layout: Layout) -> str:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from .threads import map_in_threads
+
 CELL_SIZE = 4.0
 REACH = 0.5  # m; distances to a polygon are exact up to this
 ANCHOR_X, ANCHOR_Y = 2.01371, 1.98713  # off centre, so that edges at round coordinates miss it
@@ -84,9 +86,9 @@ def build_grid(polygons: np.ndarray, layers: np.ndarray, owners: np.ndarray) -> 
 
     An edge is (x0, y0, x1, y1) from the anchor of its cell.
     """
-    edges, edge_cells, edge_polygon, inner_cells, inner_polygon = map(
-        np.concatenate, zip(*(_survey(polygons[at : at + _CHUNK], at) for at in range(0, len(polygons), _CHUNK)))
-    )
+    surveys = map_in_threads(lambda at: _survey(polygons[at : at + _CHUNK], at), range(0, len(polygons), _CHUNK))
+    edges, edge_cells, edge_polygon, inner_cells, inner_polygon = map(np.concatenate, zip(*surveys))
+    del surveys
     low = np.array([axis.min() for axis in edge_cells.T], np.int64)
     columns, rows = [axis.max() for axis in edge_cells.T] - low + 1
 

@@ -120,6 +120,10 @@ class RoadMap:
         return len(self.lane_ids) - len(self.connections)
 
     @functools.cached_property
+    def centreline_tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.centrelines)
+
+    @functools.cached_property
     def lane_index(self) -> dict[int, int]:
         return {lane_id: index for index, lane_id in enumerate(self.lane_ids.tolist())}
 

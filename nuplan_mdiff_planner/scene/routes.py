@@ -138,7 +138,8 @@ def repair_route(
     index = {str(block_id): block for block, block_id in enumerate(road_map.block_ids.tolist())}
     facing = np.array([math.cos(ego[EGO.heading]), math.sin(ego[EGO.heading])])
     centre = shapely.Point(ego[[EGO.x, EGO.y]] + EGO_CENTRE * facing)
-    nearby = router.beside(np.arange(len(road_map.lane_ids)), centre, facing, _LANE_WIDTH)
+    around = np.sort(road_map.centreline_tree.query(shapely.buffer(centre, _LANE_WIDTH, cap_style="square")))
+    nearby = router.beside(around, centre, facing, _LANE_WIDTH)
     known = [index[block_id] for block_id in block_ids if block_id in index]
     listed = list(dict.fromkeys(router.without_loops(known, {road_map.lane_blocks[lane] for lane, _, _ in nearby})))
     faults = []

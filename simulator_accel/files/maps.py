@@ -17,13 +17,16 @@ import shapely
 
 from ..road_map import RoadMap
 from ..shapes import FARTHEST, NOWHERE, mend_lines, mend_polygons, moved
+from ..threads import map_in_threads
 from .database import open_database
 from .map_parts import LaneParts, assemble_map, number, some
 
 logger = logging.getLogger(__name__)
 
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64, 0, 0, 0)  # by the flag in a GeoPackage geometry header
-_LINE_LAYERS = ("baseline_paths", "boundaries", "lane_connectors")
+_CHUNK = 500  # shapes that a thread projects at a time
+_LANES = "lanes_polygons"
+_LINE_LAYERS = ("baseline_paths", "boundaries")
 _AREA_LAYERS = ("road_segments", "generic_drivable_areas", "carpark_areas")
 _CONNECTOR_POLYGONS = "gen_lane_connectors_scaled_width_polygons"
 _STOP_SIGN, _YIELD = 1, 4  # in the devkit's StopLineType
@@ -41,12 +44,18 @@ class _Layers:
         self._projection = _system("its meta table", found[0])
         self.faults: list[str] = []
         self.origin = np.zeros(2)
-        self.origin = map_origin(self._projected("lanes_polygons")[0])
+        lanes = self._projected(_LANES)
+        self.origin = map_origin(lanes)
+        self._lanes = moved(lanes, lambda xy: xy - self.origin)
 
     def has(self, layer: str) -> bool:
         return bool(self._database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (layer,)).fetchone())
 
-    def _projected(self, layer: str, *columns: str) -> list[Any]:
+    def columns(self, layer: str, *names: str) -> list[list[Any]]:
+        rows = self._database.execute(f"SELECT {', '.join(names)} FROM {layer} ORDER BY rowid").fetchall()
+        return [[row[i] for row in rows] for i in range(len(names))]
+
+    def _projected(self, layer: str) -> np.ndarray:
         found = self._database.execute(
             "SELECT column_name, organization || ':' || organization_coordsys_id, definition "
             "FROM gpkg_geometry_columns LEFT JOIN gpkg_spatial_ref_sys USING (srs_id) WHERE table_name = ?",
@@ -54,17 +63,20 @@ class _Layers:
         ).fetchone()
         if found is None:
             raise sqlite3.DataError(f"it has no layer {layer}")
-        selection = ", ".join([f'CAST("{found[0]}" AS BLOB)', "rowid", *columns])
-        rows = self._database.execute(f"SELECT {selection} FROM {layer} ORDER BY rowid").fetchall()
+        (blobs,) = self.columns(layer, f'CAST("{found[0]}" AS BLOB)')
         transformer = _transformer(_system(f"its layer {layer}", *found[1:]), self._projection)
-        with np.errstate(invalid="ignore"):
-            shapes = shapely.from_wkb(np.array([_wkb(row[0]) for row in rows], object), on_invalid="ignore")
-        shapes = moved(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)) - self.origin)
-        return [shapes, *([row[i] for row in rows] for i in range(1, len(columns) + 2))]
+
+        def chunk(at: int) -> np.ndarray:
+            with np.errstate(invalid="ignore"):
+                shapes = shapely.from_wkb(np.array(list(map(_wkb, blobs[at : at + _CHUNK])), object), "ignore")
+            return moved(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)) - self.origin)
+
+        return np.concatenate([np.zeros(0, object), *map_in_threads(chunk, range(0, len(blobs), _CHUNK))])
 
     def read(self, layer: str, *columns: str) -> list[Any]:
         """The geometries, their ids, and then a list for each column, in the table's order."""
-        shapes, ids, *values = self._projected(layer, *columns)
+        shapes = self._lanes if layer == _LANES else self._projected(layer)
+        ids, *values = self.columns(layer, "rowid", *columns)
         mend = mend_lines if layer in _LINE_LAYERS else mend_polygons
         shapes, faulty = mend(shapes)
         self.faults += [f"{layer} {ids[index]}" for index in np.flatnonzero(faulty)]
@@ -143,7 +155,7 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
     def sides(ids: Iterable[Any]) -> list[Any]:
         return [boundaries.get(_id(key)) for key in ids]
 
-    lane_rows = zip(*layers.read("lanes_polygons", "lane_group_fid", "speed_limit_mps", *_SIDES))
+    lane_rows = zip(*layers.read(_LANES, "lane_group_fid", "speed_limit_mps", *_SIDES))
     lanes = [
         LaneParts(key, group_index.get(_id(group)), limit, lane_lines.get(key), polygon, sides(side_ids))
         for polygon, key, group, limit, *side_ids in lane_rows
@@ -152,8 +164,8 @@ def _assemble(layers: _Layers, name: str) -> RoadMap:
     outlines = _by_id(zip(polygons, map(sides, zip(*side_ids))), owners)
     columns = "lane_group_connector_fid", "speed_limit_mps", "exit_lane_fid", "entry_lane_fid"
     connectors = []
-    for _, key, joint, limit, source, target, listed in zip(
-        *layers.read("lane_connectors", *columns, "traffic_light_stop_line_fids")
+    for key, joint, limit, source, target, listed in zip(
+        *layers.columns("lane_connectors", "rowid", *columns, "traffic_light_stop_line_fids")
     ):
         polygon, edges = outlines.get(key, (None, ()))
         stop_lines = [stop_polygons.get(_id(stop)) for stop in str(listed or "").replace(",", " ").split()]
