@@ -54,6 +54,17 @@ def _cells_in(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells, box
 
 
+def _cells_between(edge_cells: np.ndarray, polygon: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In each column, the cells from a polygon's lowest edge to its highest. A slanting road's box has far more."""
+    column, row = edge_cells.T
+    strips, strip = np.unique((column.astype(np.int64) << 32) + polygon, return_inverse=True)
+    low, high = np.full(len(strips), row.max(initial=0)), np.full(len(strips), row.min(initial=0))
+    np.minimum.at(low, strip, row)
+    np.maximum.at(high, strip, row)
+    cells, strip = _cells_in(CELL_SIZE * np.column_stack([strips >> 32, low, strips >> 32, high]))
+    return cells, strips[strip] & 0xFFFFFFFF
+
+
 def _anchors(cells: np.ndarray) -> np.ndarray:
     return cells * CELL_SIZE + [ANCHOR_X, ANCHOR_Y]
 
@@ -73,12 +84,11 @@ def _survey(polygons: np.ndarray, first: int) -> tuple[np.ndarray, ...]:
     edge_cells, edge = _cells_in(np.hstack([np.minimum(starts, ends) - REACH, np.maximum(starts, ends) + REACH]))
     anchored = (edges[edge] - np.tile(_anchors(edge_cells), 2)).astype(np.float32)
 
-    solid = np.flatnonzero(~shapely.is_empty(polygons))
-    inner_cells, inner = _cells_in(shapely.bounds(polygons[solid]))
+    inner_cells, inner = _cells_between(edge_cells, edge_polygon[edge])
     shapely.prepare(polygons)
-    holds = shapely.contains_xy(polygons[solid][inner], *_anchors(inner_cells).T)
+    holds = shapely.contains_xy(polygons[inner], *_anchors(inner_cells).T)
     shapely.destroy_prepared(polygons)
-    return anchored, edge_cells, first + edge_polygon[edge], inner_cells[holds], first + solid[inner[holds]]
+    return anchored, edge_cells, first + edge_polygon[edge], inner_cells[holds], first + inner[holds]
 
 
 def build_grid(polygons: np.ndarray, layers: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, ...]:

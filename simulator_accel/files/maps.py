@@ -89,12 +89,13 @@ class _Layers:
 
 def map_origin(lanes: np.ndarray) -> np.ndarray:
     """The middle of the lanes' bounds, which a few stray vertices do not move."""
-    xy = shapely.get_coordinates(lanes)
-    xy = xy[(np.abs(xy) < NOWHERE).all(axis=1)]
-    if not len(xy):
+    xy = shapely.get_coordinates(lanes).T.copy()  # NumPy reduces long rows much faster than long columns
+    xy = xy.compress((np.abs(xy) < NOWHERE).all(axis=0), axis=1)
+    if not xy.size:
         raise ValueError("it has no lanes")
-    xy = xy[(np.abs(xy - np.percentile(xy, 50, axis=0, method="lower")) < FARTHEST).all(axis=1)]
-    return ((xy.min(axis=0) + xy.max(axis=0)) / 2).round()
+    median = np.percentile(xy, 50, axis=1, method="lower", keepdims=True)
+    xy = xy.compress((np.abs(xy - median) < FARTHEST).all(axis=0), axis=1)
+    return ((xy.min(axis=1) + xy.max(axis=1)) / 2).round()
 
 
 def _wkb(blob: bytes | None) -> bytes | None:
