@@ -50,7 +50,9 @@ def find_markings(
     arcs = shapely.length(lines)
     np.minimum.at(arcs, pair, shapely.line_locate_point(lines[pair], shapely.points(points)))
     in_mouth = (lane < first_connector) | (arcs < np.minimum(_CONNECTOR_MOUTH, shapely.length(lines) / 2))
-    governs = (paints[area] == PAINT.crosswalk) | (in_mouth & ~_leaves_junction(lines, arcs, intersections))
+    governs = paints[area] == PAINT.crosswalk
+    across = in_mouth & ~governs
+    governs[across] = ~_leaves_junction(lines[across], arcs[across], intersections)
     kept = np.flatnonzero(governs & (shapely.area(areas[area]) > 0))
     kept = kept[np.lexsort((arcs[kept], lane[kept]))]
     rectangles = {index: enclosing_rectangle(areas[index]) for index in set(area[kept].tolist())}
