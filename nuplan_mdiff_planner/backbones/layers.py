@@ -30,7 +30,7 @@ def _has_onednn() -> bool:
 
 
 class Linear(nn.Linear):
-    """Infers through oneDNN on a CPU. Torch's default, MKL, is half as fast on AMD's processors."""
+    """Infers through oneDNN on a CPU. Torch's default, MKL, is slower on some of AMD's processors."""
 
     def forward(self, x: Tensor) -> Tensor:
         is_plain = x.is_cpu and not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled()
