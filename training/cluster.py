@@ -62,8 +62,15 @@ def mean_metrics(reports: Sequence[Metrics]) -> dict[str, float]:
     return {name: float(np.mean([report[name] for report in reports if name in report])) for name in names}
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """On a CPU that oneDNN has no bfloat16 kernels for, it is many times slower than float32."""
+    if device.type != "cpu":
+        return True
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def mixed_precision(device: torch.device, enabled: bool) -> AbstractContextManager:
-    return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
+    return torch.autocast(device.type, torch.bfloat16) if enabled and has_bfloat16(device) else nullcontext()
 
 
 def stop_if_diverged(what: str, value: float, limit: float) -> None:

@@ -11,7 +11,7 @@ from nuplan_mdiff_planner.scene.motion import expand_motions
 from nuplan_mdiff_planner.settings import PlannerConfig
 from nuplan_mdiff_planner.strategy import STRATEGIES, Style
 from nuplan_mdiff_planner.training.cli import main
-from nuplan_mdiff_planner.training.cluster import Cluster
+from nuplan_mdiff_planner.training.cluster import Cluster, mixed_precision
 from nuplan_mdiff_planner.training.commands import FullRecipe
 from nuplan_mdiff_planner.training.imitation.logged_driver import logged_states, rejoin
 from nuplan_mdiff_planner.training.imitation.recipe import ImitationRecipe
@@ -195,7 +195,8 @@ def test_a_new_head_learns_its_style_and_nothing_else_changes(backbone, rate, ca
 
 
 @pytest.mark.parametrize("backbone", STARTS)
-def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, tmp_path):
+def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
     paper = FullRecipe.model_validate(read_yaml(bundled_or_own("recipes", "paper")))
     assert sum(parameter.numel() for parameter in new_model(paper.imitate.architecture, ["base"]).parameters()) > 6e6
     start, logs = STARTS[backbone](), cached([episode([Actor(30, 0, 9)], steps=80)], tmp_path)
@@ -213,6 +214,13 @@ def test_every_stage_runs_in_mixed_precision_with_the_papers_settings(backbone, 
         assert recipe.bfloat16
         assert all(tensor.isfinite().all() for tensor in state.values())
         assert any(tensor.any() for key, tensor in state.items() if key.endswith(("exp_avg", "momentum_buffer")))
+
+
+@pytest.mark.parametrize(("is_fast", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_cpu_trains_in_bfloat16_only_if_it_is_fast_at_it(is_fast, dtype, monkeypatch):
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: is_fast)
+    with mixed_precision(torch.device("cpu"), True):
+        assert (torch.eye(2) @ torch.eye(2)).dtype == dtype
 
 
 def test_the_mirror_image_of_a_scene_has_the_features_of_the_mirrored_scene():

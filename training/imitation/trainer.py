@@ -16,7 +16,7 @@ from nuplan_mdiff_planner.backbones.labels import Samples
 from nuplan_mdiff_planner.policy import Driver
 from simulator_accel import Cache
 
-from ..cluster import ALONE, Cluster, Gradients, Metrics, mean_metrics, stop_if_diverged
+from ..cluster import ALONE, Cluster, Gradients, Metrics, has_bfloat16, mean_metrics, stop_if_diverged
 from ..run_folder import RunFolder, read_tensors, write_tensors
 from ..validation import BestModel, unchecked
 from . import samples
@@ -79,8 +79,9 @@ class _Learner(nn.Module):
         matrices, others = (
             [p for p, matrix in zip(trained, is_matrix) if matrix == wanted] for wanted in (True, False)
         )
+        is_mixed = recipe.bfloat16 and has_bfloat16(trained[0].device)
         self.optimisers = [
-            Muon(matrices, 0.0, recipe.weight_decay, torch.bfloat16 if recipe.bfloat16 else torch.float32)
+            Muon(matrices, 0.0, recipe.weight_decay, torch.bfloat16 if is_mixed else torch.float32)
             if recipe.optimiser == "muon"
             else torch.optim.AdamW(matrices, 0.0, weight_decay=recipe.weight_decay),
             torch.optim.AdamW(others, 0.0, (0.9, 0.99), weight_decay=0),
