@@ -39,13 +39,13 @@ def enclosing_rectangle(polygon: shapely.Polygon) -> list[float]:
 
 
 def find_markings(
-    centrelines: np.ndarray, first_connector: int, intersections: np.ndarray, painted: Sequence[np.ndarray]
+    centrelines: shapely.STRtree, first_connector: int, intersections: np.ndarray, painted: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The markings [N, MARKING] by lane and arc length, and each lane's first. `painted` is in PAINT's order."""
     areas = shapely.make_valid(np.concatenate(painted))
     paints = np.repeat(np.arange(len(painted)), [len(layer) for layer in painted])
-    area, lane = shapely.STRtree(centrelines).query(areas, "intersects")
-    lines = centrelines[lane]
+    area, lane = centrelines.query(areas, "intersects")
+    lines = centrelines.geometries[lane]
     points, pair = shapely.get_coordinates(shapely.intersection(lines, areas[area]), return_index=True)
     arcs = shapely.length(lines)
     np.minimum.at(arcs, pair, shapely.line_locate_point(lines[pair], shapely.points(points)))
@@ -58,7 +58,7 @@ def find_markings(
     rectangles = {index: enclosing_rectangle(areas[index]) for index in set(area[kept].tolist())}
     rows = [[paints[area[i]], arcs[i], area[i], *rectangles[area[i]]] for i in kept]
     markings = np.array(rows, np.float64).reshape(-1, MARKING.rectangle + 6)
-    return markings, np.searchsorted(lane[kept], np.arange(len(centrelines) + 1))
+    return markings, np.searchsorted(lane[kept], np.arange(len(centrelines.geometries) + 1))
 
 
 def _leaves_junction(lines: np.ndarray, arcs: np.ndarray, intersections: np.ndarray) -> np.ndarray:

@@ -157,7 +157,7 @@ class RoadMap:
         lanes[split:, LANE.has_signal] = ~shapely.is_empty(self.stop_lines)
         successors = np.array([lane for successors in self.successors for lane in successors], np.int32)
         painted = self.stop_signs, self.yield_lines, self.crosswalks
-        markings, marking_bounds = find_markings(self.centrelines, split, self.intersections, painted)
+        markings, marking_bounds = find_markings(self.centreline_tree, split, self.intersections, painted)
         lanes[:, LANE.first_marking], lanes[:, LANE.end_marking] = marking_bounds[:-1], marking_bounds[1:]
         lane_areas = shapely.area(polygons[np.isin(kinds, [LAYER.lane, LAYER.connector])])
         measures = self._measures(points[point_bounds[1:] - 1, POINT.arc], lane_areas)
